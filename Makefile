@@ -1,0 +1,52 @@
+PYTHON ?= python3
+PORT ?= 50051
+
+BIN := .venv/bin
+READY := .venv/.ready
+DEFAULT_BUNDLE := bundles/nli-MiniLM2-L6-H768
+
+.PHONY: run export test lint proto bench gpu-check
+
+# The explanation is fetched from the background, so that the server is what Ctrl-C stops.
+run: $(DEFAULT_BUNDLE)/manifest.json
+	@$(BIN)/igserve explain --server 127.0.0.1:$(PORT) --wait 120 \
+		--text "A black race car starts up in front of a crowd of people." \
+		--pair "A man is driving down a lonely road." & \
+	trap "kill $$! 2>/dev/null" EXIT; \
+	$(BIN)/igserve serve $(DEFAULT_BUNDLE) --port $(PORT)
+
+# make export [MODEL=name-or-path] [OUT=folder] [ARGS="--labels a,b,c"]
+export: $(READY)
+	$(BIN)/igserve export $(if $(MODEL),"$(MODEL)") $(if $(OUT),--out "$(OUT)") $(ARGS)
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/buf lint proto
+
+# Generated code demands at least the grpcio and protobuf that made it, so the oldest supported ones do.
+proto: $(READY)
+	$(PYTHON) -m venv .venv/protoc
+	.venv/protoc/bin/pip install --quiet grpcio-tools==1.66.2 protobuf==5.27.2 "setuptools<81"
+	.venv/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto --grpc_python_out=proto \
+		proto/igserve/v1/explainer.proto
+
+bench: $(READY)
+	$(BIN)/python -m benchmarks.explain $(ARGS)
+
+# Installs nothing, so that it runs offline in a GPU machine's own environment.
+gpu-check:
+	PYTHONPATH=proto:runtime:export:clients/python:$$PYTHONPATH \
+		$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
+
+$(DEFAULT_BUNDLE)/manifest.json: | $(READY)
+	$(BIN)/igserve export --out $(DEFAULT_BUNDLE)
+
+$(READY): pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e ".[cpu]"
+	touch $@

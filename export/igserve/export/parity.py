@@ -1,0 +1,76 @@
+"""Checks every graph of a new bundle against transformers, from raw input to logits."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from igserve.export.errors import ExportError
+from igserve.export.oracle import Ids, Oracle
+from igserve.export.samples import Sample
+from igserve.runtime.arrays import Floats
+from igserve.runtime.backends.forward import BACKENDS, Backend, forward, open_backend
+from igserve.runtime.bundle import WEIGHTS
+from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.inputs.reader import Reader
+from igserve.runtime.inputs.window import ID_NAMES, Window
+from igserve.runtime.manifest import Manifest
+from igserve.v1 import explainer_pb2 as pb
+
+TOLERANCE = 1e-3
+_BATCH_SIZE = 3  # not the size that the graphs were traced with
+
+
+class Case(NamedTuple):
+    """A window, and what transformers gives for it."""
+
+    name: str
+    window: Window
+    hidden: Floats
+    logits: Floats
+
+
+def check_inputs(reader: Reader, oracle: Oracle, sample: Sample) -> list[Case]:
+    """Compares the ids of every window. The first and the last go on to the graphs."""
+    try:
+        windows = reader.read(sample.input, pb.ReadOptions(truncate=True)).windows
+    except InvalidInputError as error:
+        raise ExportError(f"cannot check {sample.name}: {error}") from error
+    expected = oracle.windows(sample.input)
+    if len(windows) != len(expected) or not all(map(_same_ids, windows, expected)):
+        raise ExportError(f"igserve and transformers make different model inputs of {sample.name}")
+    return [Case(sample.name, windows[i], *oracle.outputs(expected[i])) for i in sorted({0, len(windows) - 1})]
+
+
+def check_graphs(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> dict[str, float]:
+    """Each backend's largest difference in logits or, for a model without a head, in hidden states."""
+    weights = load_file(folder / WEIGHTS)
+    largest = {}
+    for name in BACKENDS:
+        backend = open_backend(name, folder, manifest.architecture, weights, torch.device("cpu"))
+        largest[name] = max(_differences(name, backend, cases))
+    return largest
+
+
+def _same_ids(window: Window, expected: Ids) -> bool:
+    # Where transformers passes no token types, the model takes them as zero.
+    ours = zip(ID_NAMES, window.model_inputs(), strict=False)
+    return all(np.array_equal(ids, expected.get(name, np.zeros_like(ids))) for name, ids in ours)
+
+
+def _differences(name: str, backend: Backend, cases: Sequence[Case]) -> Iterator[float]:
+    for first in range(0, len(cases), _BATCH_SIZE):
+        batch = cases[first : first + _BATCH_SIZE]
+        for case, hidden, *logits in zip(batch, *forward(backend, [case.window for case in batch]), strict=True):
+            # Hidden states have a few very large features, so they are compared to scale.
+            scale = max(1.0, float(np.abs(case.hidden).max()))
+            differences = {"hidden states": np.abs(hidden[: len(case.window)] - case.hidden).max() / scale}
+            if logits:
+                differences["logits"] = np.abs(logits[0] - case.logits).max()
+            for output, difference in differences.items():
+                if not difference <= TOLERANCE:  # so that NaN fails
+                    raise ExportError(f"{name}'s {output} differ from transformers' by {difference:.2g} on {case.name}")
+            yield float(differences.get("logits", differences["hidden states"]))

@@ -1,0 +1,43 @@
+"""Inputs for the parity check, whose predictions also let a user see that the labels are in the right order."""
+
+from typing import NamedTuple
+
+from igserve.v1 import explainer_pb2 as pb
+
+
+class Sample(NamedTuple):
+    name: str
+    input: pb.Input
+
+
+def _pair(first: str, second: str) -> Sample:
+    return Sample(f"{first} / {second}", pb.Input(pair=pb.Pair(first=first, second=second)))
+
+
+def _text(text: str) -> Sample:
+    return Sample(text, pb.Input(text=text))
+
+
+def _page(name: str, html: str) -> Sample:
+    return Sample(name, pb.Input(page=pb.Page(html=html)))
+
+
+_SHOP = """<!DOCTYPE html><html><head><title>Trail boots &amp; socks</title><style>p { margin: 0 }</style></head>
+<body><script>if (1 < 2) track("view");</script><!-- price block --><h1>Waterproof trail boots</h1>
+<p>Now <b>€89.00</b>, in stock<br>Free returns</p><ul><li>Size 41<li>Size 42</ul><buy-now>Add to cart</buy-now>"""
+_THREAD = """<html><body><h1>Printer will not connect?</h1><div><span>Posted 2 days ago</span><p>Any ideas? Thanks!</p>
+</div><div><span>Reply #1</span><p>Same here. Restarting the router fixed it.</p></div></body></html>"""
+_TABLE = "".join(f"<tr><td>Part {number}</td><td>{7 * number} kg</td></tr>" for number in range(130))
+
+PAGES = [
+    _page("a shop page for boots", _SHOP),
+    _page("a forum thread about a printer", _THREAD),
+    _page("a long table of parts", f"<html><body><table>{_TABLE}</table></body></html>"),
+]
+TEXTS = [
+    _pair("A dog runs across a field.", "An animal is outdoors."),
+    _pair("A dog runs across a field.", "The dog is asleep indoors."),
+    _pair("A dog runs across a field.", "The dog is chasing its owner's ball."),
+    _text("What a wonderful café!"),
+    Sample("a text that fills the window", pb.Input(text="The tide came in, and it went out again. " * 60)),
+]

@@ -1,0 +1,40 @@
+"""A bundle is written beside its place and renamed in, so that it is whole or absent."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from igserve.export.errors import ExportError
+from igserve.runtime.bundle import FILES, MANIFEST
+
+
+@contextmanager
+def staged(out: Path) -> Iterator[Path]:
+    """Gives an empty folder, which replaces `out` if the block succeeds."""
+    out = out.resolve()
+    _check_replaceable(out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}.") as scratch:
+        new, old = Path(scratch, "new"), Path(scratch, "old")
+        new.mkdir()
+        yield new
+        for file in new.iterdir():  # some writers make private files, which a server's own user could not read
+            file.chmod(new.stat().st_mode & 0o666)
+        _check_replaceable(out)
+        try:
+            if out.exists():
+                out.rename(old)
+            new.rename(out)
+        finally:
+            if old.exists() and not out.exists():
+                old.rename(out)
+
+
+def _check_replaceable(out: Path) -> None:
+    """Only an empty folder or an earlier bundle is ever replaced."""
+    if out.is_file():
+        raise ExportError(f"{out} is a file; --out names a folder")
+    names = {path.name for path in out.iterdir()} if out.exists() else set()
+    if foreign := names - {MANIFEST, *FILES} if MANIFEST in names else names:
+        raise ExportError(f"{out} holds files that are not a bundle's, such as {min(foreign)}; choose another --out")

@@ -1,0 +1,1 @@
+"""The wire contract. `make proto` generates this package from explainer.proto."""

@@ -1,0 +1,375 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+DESCRIPTOR: _descriptor.FileDescriptor
+
+class Baseline(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    BASELINE_UNSPECIFIED: _ClassVar[Baseline]
+    BASELINE_MASK: _ClassVar[Baseline]
+    BASELINE_PAD: _ClassVar[Baseline]
+    BASELINE_ZERO: _ClassVar[Baseline]
+
+class Rule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    RULE_UNSPECIFIED: _ClassVar[Rule]
+    RULE_GAUSS_LEGENDRE: _ClassVar[Rule]
+    RULE_RIEMANN_LEFT: _ClassVar[Rule]
+    RULE_RIEMANN_RIGHT: _ClassVar[Rule]
+    RULE_RIEMANN_MIDDLE: _ClassVar[Rule]
+    RULE_RIEMANN_TRAPEZOID: _ClassVar[Rule]
+
+class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    PRECISION_UNSPECIFIED: _ClassVar[Precision]
+    PRECISION_FLOAT32: _ClassVar[Precision]
+    PRECISION_BFLOAT16: _ClassVar[Precision]
+    PRECISION_FLOAT16: _ClassVar[Precision]
+
+class Level(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    LEVEL_UNSPECIFIED: _ClassVar[Level]
+    LEVEL_TOKEN: _ClassVar[Level]
+    LEVEL_WORD: _ClassVar[Level]
+    LEVEL_NODE: _ClassVar[Level]
+BASELINE_UNSPECIFIED: Baseline
+BASELINE_MASK: Baseline
+BASELINE_PAD: Baseline
+BASELINE_ZERO: Baseline
+RULE_UNSPECIFIED: Rule
+RULE_GAUSS_LEGENDRE: Rule
+RULE_RIEMANN_LEFT: Rule
+RULE_RIEMANN_RIGHT: Rule
+RULE_RIEMANN_MIDDLE: Rule
+RULE_RIEMANN_TRAPEZOID: Rule
+PRECISION_UNSPECIFIED: Precision
+PRECISION_FLOAT32: Precision
+PRECISION_BFLOAT16: Precision
+PRECISION_FLOAT16: Precision
+LEVEL_UNSPECIFIED: Level
+LEVEL_TOKEN: Level
+LEVEL_WORD: Level
+LEVEL_NODE: Level
+
+class Input(_message.Message):
+    __slots__ = ("text", "pair", "page")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PAIR_FIELD_NUMBER: _ClassVar[int]
+    PAGE_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    pair: Pair
+    page: Page
+    def __init__(self, text: _Optional[str] = ..., pair: _Optional[_Union[Pair, _Mapping]] = ..., page: _Optional[_Union[Page, _Mapping]] = ...) -> None: ...
+
+class Pair(_message.Message):
+    __slots__ = ("first", "second")
+    FIRST_FIELD_NUMBER: _ClassVar[int]
+    SECOND_FIELD_NUMBER: _ClassVar[int]
+    first: str
+    second: str
+    def __init__(self, first: _Optional[str] = ..., second: _Optional[str] = ...) -> None: ...
+
+class Page(_message.Message):
+    __slots__ = ("html", "data", "extracted", "charset")
+    HTML_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    EXTRACTED_FIELD_NUMBER: _ClassVar[int]
+    CHARSET_FIELD_NUMBER: _ClassVar[int]
+    html: str
+    data: bytes
+    extracted: ExtractedNodes
+    charset: str
+    def __init__(self, html: _Optional[str] = ..., data: _Optional[bytes] = ..., extracted: _Optional[_Union[ExtractedNodes, _Mapping]] = ..., charset: _Optional[str] = ...) -> None: ...
+
+class ExtractedNodes(_message.Message):
+    __slots__ = ("texts", "xpaths")
+    TEXTS_FIELD_NUMBER: _ClassVar[int]
+    XPATHS_FIELD_NUMBER: _ClassVar[int]
+    texts: _containers.RepeatedScalarFieldContainer[str]
+    xpaths: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, texts: _Optional[_Iterable[str]] = ..., xpaths: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class ReadOptions(_message.Message):
+    __slots__ = ("truncate", "max_windows")
+    TRUNCATE_FIELD_NUMBER: _ClassVar[int]
+    MAX_WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    truncate: bool
+    max_windows: int
+    def __init__(self, truncate: bool = ..., max_windows: _Optional[int] = ...) -> None: ...
+
+class Coverage(_message.Message):
+    __slots__ = ("tokens_read", "tokens_total", "nodes_read", "nodes_total", "windows_read", "windows_total", "hidden_tokens_read")
+    TOKENS_READ_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    NODES_READ_FIELD_NUMBER: _ClassVar[int]
+    NODES_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_READ_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_TOKENS_READ_FIELD_NUMBER: _ClassVar[int]
+    tokens_read: int
+    tokens_total: int
+    nodes_read: int
+    nodes_total: int
+    windows_read: int
+    windows_total: int
+    hidden_tokens_read: int
+    def __init__(self, tokens_read: _Optional[int] = ..., tokens_total: _Optional[int] = ..., nodes_read: _Optional[int] = ..., nodes_total: _Optional[int] = ..., windows_read: _Optional[int] = ..., windows_total: _Optional[int] = ..., hidden_tokens_read: _Optional[int] = ...) -> None: ...
+
+class Window(_message.Message):
+    __slots__ = ("token_count", "node_start", "node_end", "logits")
+    TOKEN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    NODE_START_FIELD_NUMBER: _ClassVar[int]
+    NODE_END_FIELD_NUMBER: _ClassVar[int]
+    LOGITS_FIELD_NUMBER: _ClassVar[int]
+    token_count: int
+    node_start: int
+    node_end: int
+    logits: _containers.RepeatedScalarFieldContainer[float]
+    def __init__(self, token_count: _Optional[int] = ..., node_start: _Optional[int] = ..., node_end: _Optional[int] = ..., logits: _Optional[_Iterable[float]] = ...) -> None: ...
+
+class Token(_message.Message):
+    __slots__ = ("index", "id", "text", "special", "window", "node", "score", "normalized")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    SPECIAL_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZED_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    id: int
+    text: str
+    special: bool
+    window: int
+    node: int
+    score: float
+    normalized: float
+    def __init__(self, index: _Optional[int] = ..., id: _Optional[int] = ..., text: _Optional[str] = ..., special: bool = ..., window: _Optional[int] = ..., node: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ...) -> None: ...
+
+class Word(_message.Message):
+    __slots__ = ("index", "text", "part", "start", "end", "score", "normalized")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    PART_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZED_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    text: str
+    part: int
+    start: int
+    end: int
+    score: float
+    normalized: float
+    def __init__(self, index: _Optional[int] = ..., text: _Optional[str] = ..., part: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ...) -> None: ...
+
+class Node(_message.Message):
+    __slots__ = ("index", "xpath", "text", "token_count", "start", "end", "score", "normalized")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    XPATH_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    TOKEN_COUNT_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    NORMALIZED_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    xpath: str
+    text: str
+    token_count: int
+    start: int
+    end: int
+    score: float
+    normalized: float
+    def __init__(self, index: _Optional[int] = ..., xpath: _Optional[str] = ..., text: _Optional[str] = ..., token_count: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ...) -> None: ...
+
+class Origin(_message.Message):
+    __slots__ = ("model", "bundle_hash", "device", "backend")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    BUNDLE_HASH_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    bundle_hash: str
+    device: str
+    backend: str
+    def __init__(self, model: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ...) -> None: ...
+
+class PredictRequest(_message.Message):
+    __slots__ = ("model", "inputs", "read")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    inputs: _containers.RepeatedCompositeFieldContainer[Input]
+    read: ReadOptions
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ...) -> None: ...
+
+class PredictResponse(_message.Message):
+    __slots__ = ("results",)
+    RESULTS_FIELD_NUMBER: _ClassVar[int]
+    results: _containers.RepeatedCompositeFieldContainer[PredictResult]
+    def __init__(self, results: _Optional[_Iterable[_Union[PredictResult, _Mapping]]] = ...) -> None: ...
+
+class PredictResult(_message.Message):
+    __slots__ = ("prediction", "error")
+    PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    prediction: Prediction
+    error: ItemError
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., error: _Optional[_Union[ItemError, _Mapping]] = ...) -> None: ...
+
+class ItemError(_message.Message):
+    __slots__ = ("code", "message")
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    code: int
+    message: str
+    def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Prediction(_message.Message):
+    __slots__ = ("label", "labels", "logits", "probabilities", "windows", "coverage", "origin")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    LOGITS_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    logits: _containers.RepeatedScalarFieldContainer[float]
+    probabilities: _containers.RepeatedScalarFieldContainer[float]
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    coverage: Coverage
+    origin: Origin
+    def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+
+class ExplainRequest(_message.Message):
+    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    TOP_K_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    input: Input
+    read: ReadOptions
+    target: str
+    against: str
+    baseline: Baseline
+    steps: int
+    rule: Rule
+    precision: Precision
+    levels: _containers.RepeatedScalarFieldContainer[Level]
+    top_k: int
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes")
+    PREDICTION_FIELD_NUMBER: _ClassVar[int]
+    TARGET_FIELD_NUMBER: _ClassVar[int]
+    AGAINST_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
+    RULE_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    INPUT_SCORE_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_SCORE_FIELD_NUMBER: _ClassVar[int]
+    SPECIAL_SCORE_FIELD_NUMBER: _ClassVar[int]
+    DELTA_FIELD_NUMBER: _ClassVar[int]
+    EVALUATIONS_FIELD_NUMBER: _ClassVar[int]
+    PASSES_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    prediction: Prediction
+    target: str
+    against: str
+    baseline: Baseline
+    rule: Rule
+    precision: Precision
+    input_score: float
+    baseline_score: float
+    special_score: float
+    delta: float
+    evaluations: int
+    passes: int
+    tokens: _containers.RepeatedCompositeFieldContainer[Token]
+    words: _containers.RepeatedCompositeFieldContainer[Word]
+    nodes: _containers.RepeatedCompositeFieldContainer[Node]
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ...) -> None: ...
+
+class InspectRequest(_message.Message):
+    __slots__ = ("model", "input", "read", "levels")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    LEVELS_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    input: Input
+    read: ReadOptions
+    levels: _containers.RepeatedScalarFieldContainer[Level]
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ...) -> None: ...
+
+class InspectResponse(_message.Message):
+    __slots__ = ("tokens", "words", "nodes", "windows", "coverage", "origin")
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    tokens: _containers.RepeatedCompositeFieldContainer[Token]
+    words: _containers.RepeatedCompositeFieldContainer[Word]
+    nodes: _containers.RepeatedCompositeFieldContainer[Node]
+    windows: _containers.RepeatedCompositeFieldContainer[Window]
+    coverage: Coverage
+    origin: Origin
+    def __init__(self, tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+
+class ListModelsRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class ListModelsResponse(_message.Message):
+    __slots__ = ("models",)
+    MODELS_FIELD_NUMBER: _ClassVar[int]
+    models: _containers.RepeatedCompositeFieldContainer[Model]
+    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
+
+class Model(_message.Message):
+    __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    BUNDLE_HASH_FIELD_NUMBER: _ClassVar[int]
+    FAMILY_FIELD_NUMBER: _ClassVar[int]
+    READS_FIELD_NUMBER: _ClassVar[int]
+    LABELS_FIELD_NUMBER: _ClassVar[int]
+    MAX_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    MAX_WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    PRECISION_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    bundle_hash: str
+    family: str
+    reads: str
+    labels: _containers.RepeatedScalarFieldContainer[str]
+    max_length: int
+    nodes: str
+    max_windows: int
+    device: str
+    backend: str
+    precision: str
+    def __init__(self, name: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., family: _Optional[str] = ..., reads: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., max_length: _Optional[int] = ..., nodes: _Optional[str] = ..., max_windows: _Optional[int] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ..., precision: _Optional[str] = ...) -> None: ...

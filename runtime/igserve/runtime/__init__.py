@@ -1,0 +1,1 @@
+"""The server's side: bundles, inputs, the model, attribution, scheduling and transports."""

@@ -1,0 +1,41 @@
+"""The straight line from a window's baseline to the window, in the space of `embed`'s outputs."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from igserve.runtime.arrays import Floats
+from igserve.runtime.errors import UnsupportedError
+from igserve.runtime.inputs.window import Window
+from igserve.runtime.manifest import SpecialTokens
+from igserve.v1 import explainer_pb2 as pb
+
+
+@dataclass(frozen=True)
+class Path:
+    baseline: Window  # b
+    window: Window  # x
+    target: Floats  # (labels,); F is this times the logits
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """Where to evaluate a path: at b + alpha (x - b), for each alpha."""
+
+    path: Path
+    alphas: Floats
+
+
+class Sample(NamedTuple):
+    """A path at one point."""
+
+    value: float  # F
+    slopes: Floats  # (length,): each token's gradient of F, times its x - b. They sum to dF/dalpha.
+
+
+def baseline_of(window: Window, baseline: pb.Baseline, special: SpecialTokens) -> Window:
+    if baseline == pb.BASELINE_ZERO:
+        return replace(window, zeroed=True)
+    token = special.pad if baseline == pb.BASELINE_PAD else special.mask
+    if token is None:
+        raise UnsupportedError("this model has no mask token: choose the pad or the zero baseline")
+    return window.filled_with(token).without_structure()

@@ -1,0 +1,125 @@
+"""A reading as lists of tokens, words and nodes, with their scores if there are any."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from igserve.runtime.arrays import Floats, Ints
+from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.inputs.window import NO_NODE
+from igserve.v1 import explainer_pb2 as pb
+
+Unit = TypeVar("Unit", pb.Token, pb.Word, pb.Node)
+
+
+class Units:
+    """`scores` has one for every position of every window. Text is cut from the input, never decoded from ids."""
+
+    def __init__(self, reading: Reading, scores: Floats | None = None, top_k: int | None = None) -> None:
+        self._reading = reading
+        self._scores = scores
+        self._top_k = top_k
+        self._is_content = reading.is_content
+        self._spans: list[list[int]] = reading.tokens.spans.tolist()
+        self._fragment_of_token: list[int] = reading.tokens.fragments.tolist()
+
+    def tokens(self, name_of_special: Callable[[int], str]) -> Iterator[pb.Token]:
+        windows = self._reading.windows
+        ids = np.concatenate([window.ids for window in windows]).tolist()
+        nodes = np.concatenate([window.nodes for window in windows]).tolist()
+        window_of = np.repeat(np.arange(len(windows)), [len(window) for window in windows]).tolist()
+        content_index = (self._is_content.cumsum() - 1).tolist()
+
+        def token(index: int) -> pb.Token:
+            special = not self._is_content[index]
+            text = name_of_special(ids[index]) if special else self._text(content_index[index], content_index[index])
+            node = None if nodes[index] == NO_NODE else nodes[index]
+            return pb.Token(id=ids[index], text=text, special=special, window=window_of[index], node=node)
+
+        return self._select(token, len(ids), self._scores)
+
+    def words(self) -> Iterator[pb.Word]:
+        firsts = self._first_tokens_of_words()
+        ends = [*firsts[1:], len(self._spans)]
+        part_of_fragment, fragment_offsets = self._fragment_places
+
+        def word(index: int) -> pb.Word:
+            first, fragment = firsts[index], self._fragment_of_token[firsts[index]]
+            text = self._text(first, ends[index] - 1).lstrip()
+            start = fragment_offsets[fragment] + self._spans[ends[index] - 1][1] - len(text)
+            text = text.rstrip()
+            return pb.Word(text=text, part=part_of_fragment[fragment], start=start, end=start + len(text))
+
+        word_of_token = np.repeat(np.arange(len(firsts)), np.subtract(ends, firsts))
+        return self._select(word, len(firsts), self._sums(word_of_token, len(firsts)))
+
+    def nodes(self) -> Iterator[pb.Node]:
+        if (nodes := self._reading.nodes) is None:
+            return iter(())
+        elements, count = nodes.elements, len(nodes.element_of_node)
+        node_of_token = nodes.node_of_fragment[self._reading.tokens.fragments]
+        token_counts = np.bincount(node_of_token, minlength=count).tolist()
+        texts: list[list[str]] = [[] for _ in range(count)]
+        for owner, fragment in zip(nodes.node_of_fragment.tolist(), self._reading.fragments, strict=True):
+            texts[owner].append(fragment)
+
+        def node(index: int) -> pb.Node:
+            element = nodes.element_of_node[index]
+            unit = pb.Node(xpath=elements.xpath(element), text=" ".join(texts[index]), token_count=token_counts[index])
+            if elements.starts:
+                unit.start, unit.end = elements.starts[element], elements.ends[element]
+            return unit
+
+        return self._select(node, count, self._sums(node_of_token, count))
+
+    def _select(self, describe: Callable[[int], Unit], count: int, scores: Floats | None) -> Iterator[Unit]:
+        kept = np.arange(count)
+        if scores is not None and self._top_k:
+            kept = np.sort(np.argsort(-np.abs(scores), kind="stable")[: self._top_k])
+        for index in kept.tolist():
+            unit = describe(index)
+            unit.index = index
+            if scores is not None:
+                unit.score, unit.normalized = scores[index], scores[index] / self._norm
+            yield unit
+
+    def _sums(self, unit_of_token: Ints, count: int) -> Floats | None:
+        if self._scores is None:
+            return None
+        return np.bincount(unit_of_token, self._scores[self._is_content], count).astype(np.float64)
+
+    @cached_property
+    def _norm(self) -> float:
+        return 1.0 if self._scores is None else float(np.sqrt(np.square(self._scores).sum())) or 1.0
+
+    def _text(self, first_token: int, last_token: int) -> str:
+        fragment = self._reading.fragments[self._fragment_of_token[first_token]]
+        return fragment[self._spans[first_token][0] : self._spans[last_token][1]]
+
+    def _first_tokens_of_words(self) -> list[int]:
+        """Words are the tokenizer's, except that bare white space joins a neighbour, so that no score is lost."""
+        tokens = self._reading.tokens
+        starts_fragment = np.diff(tokens.fragments, prepend=-1) != 0
+        starts = np.flatnonzero(starts_fragment | (np.diff(tokens.words, prepend=-1) != 0)).tolist()
+        firsts, has_text = [], False
+        for first, end in zip(starts, [*starts[1:], len(tokens.ids)], strict=True):
+            is_text = bool(self._text(first, end - 1).strip())
+            if starts_fragment[first] or (is_text and has_text):
+                firsts.append(first)
+                has_text = False
+            has_text |= is_text
+        return firsts
+
+    @property
+    def _fragment_places(self) -> tuple[list[int], list[int]]:
+        """For each fragment: the text or node that it is part of, and where in that it starts."""
+        fragments, nodes = self._reading.fragments, self._reading.nodes
+        parts = nodes.node_of_fragment.tolist() if nodes else list(range(len(fragments)))
+        lengths_so_far = dict.fromkeys(parts, 0)
+        offsets = []
+        for part, fragment in zip(parts, fragments, strict=True):
+            offsets.append(lengths_so_far[part])
+            lengths_so_far[part] += len(fragment) + 1
+        return parts, offsets

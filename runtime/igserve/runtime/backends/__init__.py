@@ -1,0 +1,1 @@
+"""What runs a pass: a forward backend for logits, and the Torch path for gradients."""

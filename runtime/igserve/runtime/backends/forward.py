@@ -1,0 +1,70 @@
+"""Forward passes: windows to logits, on any backend."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import torch
+
+from igserve.runtime.arrays import Floats, Ints
+from igserve.runtime.backends.modules import TorchBackend
+from igserve.runtime.backends.onnx import OnnxBackend
+from igserve.runtime.errors import UnsupportedError
+from igserve.runtime.inputs.window import Window, pad
+from igserve.runtime.manifest import Architecture
+from igserve.runtime.model.graphs import Graphs
+from igserve.runtime.model.weights import Weights
+from igserve.runtime.scheduler import Slice
+
+BACKENDS = ("onnx", "torchscript", "torch")
+_MAX_PADDING_SHARE = 0.25
+
+
+class Backend(Protocol):
+    def embed(self, ids: Sequence[Ints]) -> Floats: ...
+
+    def encode(self, embeddings: Floats, attention_mask: Ints) -> Sequence[Floats]:
+        """The last hidden state and, if the model has a head, the logits."""
+
+
+def open_backend(name: str, folder: Path, shape: Architecture, weights: Weights, device: torch.device) -> Backend:
+    match name:
+        case "onnx":
+            return OnnxBackend(folder, device)
+        case "torchscript":
+            return TorchBackend.from_torchscript(folder, device)
+        case "torch":
+            return TorchBackend(Graphs(shape, weights), device)
+    raise UnsupportedError(f"unknown backend {name!r}: use {', '.join(BACKENDS)}")
+
+
+def forward(backend: Backend, windows: Sequence[Window]) -> Sequence[Floats]:
+    """`encode`'s outputs for one padded batch."""
+    ids, attention_mask = pad(windows)
+    embeddings = backend.embed(ids)
+    embeddings[[window.zeroed for window in windows]] = 0
+    return backend.encode(embeddings, attention_mask)
+
+
+class ForwardLane:
+    def __init__(self, backend: Backend, token_budget: int) -> None:
+        self._backend = backend
+        self.token_budget = token_budget
+
+    def compute(self, slices: Sequence[Slice[Window]]) -> list[Floats]:
+        windows = [piece.item for piece in slices]
+        logits: dict[int, Floats] = {}
+        for batch in _batches_of_like_length([len(window) for window in windows]):
+            _, batch_logits = forward(self._backend, [windows[index] for index in batch])
+            logits.update(zip(batch, batch_logits, strict=True))
+        return [logits[index] for index in range(len(windows))]
+
+
+def _batches_of_like_length(lengths: list[int]) -> Iterator[list[int]]:
+    batch: list[int] = []
+    for index in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
+        if batch and lengths[index] < lengths[batch[0]] * (1 - _MAX_PADDING_SHARE):
+            yield batch
+            batch = []
+        batch.append(index)
+    yield batch

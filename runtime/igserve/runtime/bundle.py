@@ -1,0 +1,80 @@
+"""A bundle on disk: its files, and opening it whole or not at all."""
+
+import hashlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from igserve.runtime.errors import BundleError
+from igserve.runtime.manifest import FORMAT_VERSION, Manifest
+
+MANIFEST = "manifest.json"
+WEIGHTS = "weights.safetensors"
+TOKENIZER = "tokenizer.json"
+EMBED_GRAPH = "embed.onnx"
+ENCODE_GRAPH = "encode.onnx"
+TORCHSCRIPT = "torchscript.pt"  # optional, as Torch is retiring the format
+FILES = (WEIGHTS, TOKENIZER, EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data", TORCHSCRIPT)
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    hash: str  # of the manifest, which holds every other file's
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        if not (folder / MANIFEST).is_file():
+            cause = f"it has no {MANIFEST}; `igserve export` makes bundles" if folder.exists() else "no such folder"
+            raise BundleError(f"{folder} is not a bundle: {cause}")
+        encoded = (folder / MANIFEST).read_bytes()
+        manifest = _decode(encoded, folder)
+        hashes = _hashes(folder)
+        for name in FILES:
+            if name not in hashes and name != TORCHSCRIPT:
+                raise BundleError(f"the bundle {folder} is damaged: {name} is missing")
+            if name in hashes and hashes[name] != manifest.files.get(name):
+                raise BundleError(f"the bundle {folder} is damaged: {name} does not match its hash")
+        # A link keeps its own name, so that `current -> v2` is served as "current".
+        named = folder.resolve() if folder.name in ("", "..") else folder
+        return cls(named, manifest, hashlib.sha256(encoded).hexdigest())
+
+
+def seal(folder: Path, manifest: Manifest) -> Manifest:
+    """Write the manifest, with the hashes of the files that are now in the folder."""
+    sealed = replace(manifest, files=_hashes(folder))
+    (folder / MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(sealed)) + b"\n")
+    return sealed
+
+
+@dataclass
+class _Versioned:
+    format_version: int
+
+
+def _decode(encoded: bytes, folder: Path) -> Manifest:
+    try:
+        version = msgspec.json.decode(encoded, type=_Versioned).format_version
+        if version != FORMAT_VERSION:
+            raise BundleError(f"the bundle {folder} has format {version}, and this igserve reads {FORMAT_VERSION}")
+        return msgspec.json.decode(encoded, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BundleError(f"the bundle {folder} is damaged: {MANIFEST}: {error}") from error
+
+
+def _hashes(folder: Path) -> dict[str, str]:
+    def digest(name: str) -> str:
+        with (folder / name).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    names = [name for name in FILES if (folder / name).is_file()]
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(names, pool.map(digest, names), strict=True))

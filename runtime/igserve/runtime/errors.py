@@ -1,0 +1,21 @@
+"""Failures whose message is meant for the user. Any other exception is a fault of the server."""
+
+
+class RefusalError(Exception):
+    pass
+
+
+class InvalidInputError(RefusalError):
+    """The request would be wrong on any server."""
+
+
+class UnknownModelError(RefusalError):
+    pass
+
+
+class UnsupportedError(RefusalError):
+    """The request is sound, but this model or machine cannot do it."""
+
+
+class BundleError(RefusalError):
+    """A bundle is missing, damaged, or from a later release."""

@@ -1,0 +1,125 @@
+"""A request's input to a Reading, for one model."""
+
+from typing import Self
+
+import numpy as np
+from tokenizers import Encoding, Tokenizer
+
+from igserve.runtime import limits
+from igserve.runtime.arrays import Ints
+from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.inputs.pages import to_document
+from igserve.runtime.inputs.reading import Nodes, Reading, Tokens
+from igserve.runtime.inputs.window import NO_NODE, Window
+from igserve.runtime.inputs.xpath_ids import XPathTable, xpath_table
+from igserve.runtime.manifest import InputFormat, PagePolicy
+from igserve.v1 import explainer_pb2 as pb
+
+
+class Reader:
+    def __init__(self, tokenizer_json: str, input_format: InputFormat) -> None:
+        self.format = input_format
+        self.tokenizer = Tokenizer.from_str(tokenizer_json)
+        self.tokenizer.no_padding()
+        self.tokenizer.no_truncation()  # windows are cut here: some releases of tokenizers lose their overflow
+        self.tokenizer.encode_special_tokens = True  # a literal "[SEP]" stays text
+
+    def __reduce__(self) -> tuple[type[Self], tuple[str, InputFormat]]:
+        # A pickled Tokenizer forgets `encode_special_tokens`.
+        return type(self), (self.tokenizer.to_str(), self.format)
+
+    def read(self, item: pb.Input, options: pb.ReadOptions) -> Reading:
+        kind = item.WhichOneof("kind")
+        if kind is None:
+            raise InvalidInputError("the request has no input")
+        if options.HasField("max_windows") and options.max_windows == 0:
+            raise InvalidInputError("max_windows must be at least 1")
+        if policy := self.format.pages:
+            if kind != "page":
+                raise InvalidInputError(f"this model reads pages, and was sent a {kind}")
+            return self._read_page(item.page, policy, options.max_windows or policy.max_windows)
+        if kind == "page":
+            raise InvalidInputError("this model reads texts and pairs, and was sent a page")
+        if kind == "pair":
+            sides = {"pair's first text": item.pair.first, "pair's second text": item.pair.second}
+            return self._read_texts(kind, sides, options.truncate)
+        return self._read_texts(kind, {"text": item.text}, options.truncate)
+
+    def _read_texts(self, kind: str, sides: dict[str, str], truncate: bool) -> Reading:
+        texts = list(sides.values())
+        limits.check(f"characters in the {kind}", sum(map(len, texts)), limits.TEXT_CHARACTERS)
+        encodings, counts = self._encode(texts)
+        for (name, text), count in zip(sides.items(), counts, strict=True):
+            if not count or text.isspace():
+                raise InvalidInputError(f"the {name} is empty")
+
+        total = int(counts.sum())
+        room = self.format.max_length - 2 - (len(texts) - 1) * len(self.format.special.between)
+        if total > room:
+            if not truncate:
+                raise InvalidInputError(
+                    f"the {kind} is too long: it has {total:,} tokens, and {room} fit; set truncate to cut it"
+                )
+            counts = _cut_longer_first(counts, room)
+        tokens = Tokens.first_of(encodings, counts)
+        window = self._window(np.split(tokens.ids, counts[:-1]), NO_NODE, None)
+        coverage = pb.Coverage(tokens_read=len(tokens.ids), tokens_total=total, windows_read=1, windows_total=1)
+        return Reading(texts, tokens, [window], None, coverage)
+
+    def _read_page(self, page: pb.Page, policy: PagePolicy, max_windows: int | None) -> Reading:
+        document = to_document(page, policy.nodes)
+        encodings, counts = self._encode(document.fragments)
+        if not (total := int(counts.sum())):
+            text = "visible text" if policy.nodes == "visible" else "text"
+            raise InvalidInputError(f"the page has no nodes: none of its HTML elements holds {text}")
+
+        room = self.format.max_length - 2
+        budget = min(total, room * max_windows) if max_windows else total
+        counts_read = np.diff(np.minimum(counts.cumsum(), budget), prepend=0)
+        tokens = Tokens.first_of(encodings, counts_read)
+        last = int(tokens.fragments[-1])
+        fragments = document.fragments[: last + 1]
+        if counts_read[last] < counts[last]:
+            fragments[last] = fragments[last][: tokens.spans[-1, 1]]
+
+        numbers: dict[int, int] = {}
+        node_of_fragment = np.array([numbers.setdefault(owner, len(numbers)) for owner in document.owners[: last + 1]])
+        nodes = Nodes(document.elements, list(numbers), node_of_fragment)
+        lengths = document.elements.xpath_lengths()
+        limits.check("characters in the page's XPaths", sum(lengths[e] for e in numbers), limits.XPATH_CHARACTERS)
+
+        table = xpath_table(document.elements, nodes.element_of_node, policy.xpaths)
+        pieces = [slice(start, start + room) for start in range(0, budget, room)]
+        windows = [self._window([tokens.ids[p]], node_of_fragment[tokens.fragments[p]], table) for p in pieces]
+        coverage = pb.Coverage(
+            tokens_read=budget,
+            tokens_total=total,
+            nodes_read=len(numbers),
+            nodes_total=len(set(document.owners)),
+            windows_read=len(windows),
+            windows_total=-(-total // room),
+            hidden_tokens_read=int(counts_read[document.hidden].sum()),
+        )
+        return Reading(fragments, tokens, windows, nodes, coverage)
+
+    def _encode(self, fragments: list[str]) -> tuple[list[Encoding], Ints]:
+        encodings = self.tokenizer.encode_batch(fragments, add_special_tokens=False)  # unlike `encode`, frees the GIL
+        return encodings, np.array([len(encoding) for encoding in encodings], np.int64)
+
+    def _window(self, sides: list[Ints], content_nodes: Ints | int, xpaths: XPathTable | None) -> Window:
+        special, is_pair = self.format.special, len(sides) == 2
+        second = [np.array(special.between), sides[1]] if is_pair else []
+        parts = [np.array([special.start]), sides[0], *second, np.array([special.end])]
+        part_of = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+        is_content = part_of % 2 == 1
+        nodes = np.full(len(part_of), NO_NODE)
+        nodes[is_content] = content_nodes
+        return Window(np.concatenate(parts), (part_of >= 3) * special.second_type, is_content, nodes, xpaths)
+
+
+def _cut_longer_first(counts: Ints, room: int) -> Ints:
+    """As in transformers: of an odd room, the longer side gets the spare token, and the second on a tie."""
+    if len(counts) == 1:
+        return np.array([room])
+    shorter = min(int(counts.min()), room // 2)
+    return np.array([room - shorter, shorter] if counts[0] > counts[1] else [shorter, room - shorter])

@@ -1,0 +1,48 @@
+"""One sequence as the model sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from igserve.runtime.arrays import Flags, Ints
+from igserve.runtime.inputs.xpath_ids import XPathTable
+
+NO_NODE = -1
+ID_NAMES = ("input_ids", "token_type_ids", "xpath_tags_seq", "xpath_subs_seq")  # as in transformers
+
+
+@dataclass(frozen=True)
+class Window:
+    ids: Ints  # this and the next three: (length,)
+    token_types: Ints
+    is_content: Flags  # false for special tokens
+    nodes: Ints  # NO_NODE for special tokens, and outside pages
+    xpaths: XPathTable | None  # shared by a page's windows
+    zeroed: bool = False  # its embeddings are all zero, whatever the ids
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def model_inputs(self) -> list[Ints]:
+        """The arguments of `embed`, without the batch dimension."""
+        return [self.ids, self.token_types, *(column[self.nodes] for column in self.xpaths or ())]
+
+    def without_structure(self) -> Self:
+        return replace(self, nodes=np.full_like(self.nodes, NO_NODE))
+
+    def filled_with(self, token: int) -> Self:
+        return replace(self, ids=np.where(self.is_content, token, self.ids))
+
+
+def pad(windows: Sequence[Window]) -> tuple[list[Ints], Ints]:
+    """The arguments of `embed`, and the attention mask. Padding is masked, so any valid id serves."""
+    lengths = np.array([len(window) for window in windows])
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    inputs: list[Ints] = []
+    for rows in zip(*(window.model_inputs() for window in windows), strict=True):
+        padded = np.zeros(mask.shape + rows[0].shape[1:], np.int64)
+        padded[mask] = np.concatenate(rows)
+        inputs.append(padded)
+    return inputs, mask.astype(np.int64)

@@ -1,0 +1,68 @@
+"""What a bundle says about itself. A change to these classes is a change to the bundle format."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT_VERSION = 1
+
+NodePolicy = Literal["all", "visible"]
+Activation = Literal["softmax", "sigmoid", "none"]
+
+
+@dataclass(frozen=True)
+class Architecture:
+    layers: int
+    heads: int
+    hidden_size: int
+    intermediate_size: int
+    layer_norm_eps: float
+    head_activation: Literal["tanh", "relu"] | None  # None: the model has no classifier
+
+
+@dataclass(frozen=True)
+class SpecialTokens:
+    """A window is `start, first text, end`, or `start, first text, *between, second text, end`."""
+
+    start: int
+    between: tuple[int, ...]
+    end: int
+    second_type: int  # the token type from the second text on
+    mask: int | None
+    pad: int
+
+
+@dataclass(frozen=True)
+class XPathVocabulary:
+    tags: dict[str, int]
+    unknown_tag: int
+    pad_tag: int
+    max_subscript: int
+    pad_subscript: int
+    max_depth: int
+
+
+@dataclass(frozen=True)
+class PagePolicy:
+    nodes: NodePolicy
+    max_windows: int | None
+    xpaths: XPathVocabulary
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    max_length: int  # tokens in a window, special ones included
+    special: SpecialTokens
+    pages: PagePolicy | None  # None: the model reads texts and pairs
+
+
+@dataclass(frozen=True)
+class Manifest:
+    family: str
+    labels: tuple[str, ...]
+    activation: Activation  # from logits to probabilities
+    architecture: Architecture
+    inputs: InputFormat
+    fusions: dict[str, int] = field(default_factory=dict)  # fused operators in the `encode` graph
+    parity: dict[str, float] = field(default_factory=dict)  # each backend's largest logit difference from transformers
+    files: dict[str, str] = field(default_factory=dict)  # SHA-256 by name
+    format_version: int = FORMAT_VERSION

@@ -1,0 +1,22 @@
+"""Named float32 tensors, as a bundle stores them."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+Weights = Mapping[str, Tensor]
+
+
+class Affine(NamedTuple):
+    weight: Tensor  # (outputs, inputs)
+    bias: Tensor  # (outputs,)
+
+
+def affine(weights: Weights, name: str) -> Affine:
+    return Affine(weights[f"{name}.weight"], weights[f"{name}.bias"])
+
+
+def frozen(tensor: Tensor) -> nn.Parameter:
+    """Shares the tensor's memory, so that weights mapped from a file stay there."""
+    return nn.Parameter(tensor, requires_grad=False)

@@ -1,0 +1,72 @@
+"""The parts that several replies share."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from igserve.runtime.arrays import Floats
+from igserve.runtime.attribution.units import Units
+from igserve.runtime.errors import InvalidInputError, UnsupportedError
+from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.manifest import Activation
+from igserve.runtime.served import ServedModel
+from igserve.v1 import explainer_pb2 as pb
+
+
+def check_levels(model: ServedModel, levels: Collection[pb.Level]) -> None:
+    if unknown := set(levels) - {pb.LEVEL_TOKEN, pb.LEVEL_WORD, pb.LEVEL_NODE}:
+        raise InvalidInputError(f"unknown level {min(unknown)}")
+    if pb.LEVEL_NODE in levels and not model.manifest.inputs.pages:
+        raise InvalidInputError("only pages have nodes, and this model reads texts and pairs")
+
+
+def add_units(
+    reply: pb.ExplainResponse | pb.InspectResponse, model: ServedModel, units: Units, levels: Collection[pb.Level]
+) -> None:
+    if pb.LEVEL_TOKEN in levels:
+        reply.tokens.extend(units.tokens(model.reader.tokenizer.id_to_token))
+    if pb.LEVEL_WORD in levels:
+        reply.words.extend(units.words())
+    if pb.LEVEL_NODE in levels:
+        reply.nodes.extend(units.nodes())
+
+
+def describe_windows(reading: Reading) -> list[pb.Window]:
+    described = []
+    for window in reading.windows:
+        described.append(pb.Window(token_count=len(window)))
+        if reading.nodes:
+            nodes = window.nodes[window.is_content]
+            described[-1].node_start, described[-1].node_end = nodes.min(), nodes.max() + 1
+    return described
+
+
+def mean_logits(reading: Reading, window_logits: list[Floats]) -> Floats:
+    logits: Floats = (reading.window_shares[:, None] * window_logits).sum(0)
+    if not np.isfinite(logits).all():
+        raise UnsupportedError("the model's logits are not finite for this input")
+    return logits
+
+
+def describe_prediction(model: ServedModel, reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
+    logits, labels = mean_logits(reading, window_logits), model.manifest.labels
+    windows = describe_windows(reading)
+    for window, own_logits in zip(windows, window_logits, strict=True):
+        window.logits.extend(own_logits.tolist())
+    return pb.Prediction(
+        label=labels[int(logits.argmax())],
+        labels=labels,
+        logits=logits.tolist(),
+        probabilities=_probabilities(logits, model.manifest.activation),
+        windows=windows,
+        coverage=reading.coverage,
+        origin=model.origin,
+    )
+
+
+def _probabilities(logits: Floats, activation: Activation) -> list[float]:
+    if activation == "none":
+        return []
+    log_total = np.logaddexp.reduce(logits) if activation == "softmax" else np.logaddexp(0, logits)
+    probabilities: list[float] = np.exp(logits - log_total).tolist()
+    return probabilities

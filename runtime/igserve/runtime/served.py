@@ -1,0 +1,95 @@
+"""A bundle, loaded on a device."""
+
+import logging
+from dataclasses import dataclass
+
+import torch
+from safetensors.torch import load_file
+
+from igserve.runtime.backends import onnx
+from igserve.runtime.backends.device import choose_device, has_precision, token_budget
+from igserve.runtime.backends.forward import ForwardLane, open_backend
+from igserve.runtime.backends.gradients import GradientLane
+from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
+from igserve.runtime.errors import UnsupportedError
+from igserve.runtime.inputs.reader import Reader
+from igserve.v1 import explainer_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+_DTYPES = {
+    pb.PRECISION_FLOAT32: torch.float32,
+    pb.PRECISION_BFLOAT16: torch.bfloat16,
+    pb.PRECISION_FLOAT16: torch.float16,
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str = "auto"
+    backend: str = "auto"
+    precision: str = "auto"
+    pass_tokens: int | None = None  # None: what suits the device
+
+
+def precision_name(precision: pb.Precision) -> str:
+    return pb.Precision.Name(precision).removeprefix("PRECISION_").lower()
+
+
+class ServedModel:
+    def __init__(self, bundle: Bundle, settings: Settings) -> None:
+        self.name, self.manifest = bundle.name, bundle.manifest
+        shape = self.manifest.architecture
+        self.device = choose_device(settings.device)
+        backend = settings.backend
+        if backend == "auto":
+            backend = "onnx" if onnx.runs_on(self.device) else "torch"
+        self.origin = pb.Origin(model=self.name, bundle_hash=bundle.hash, device=str(self.device), backend=backend)
+        self.reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), self.manifest.inputs)
+
+        # On a CPU this maps the file: it costs no memory until it is used, and outlives a new export to the folder.
+        weights = load_file(bundle.folder / WEIGHTS, device=str(self.device))
+        opened = open_backend(backend, bundle.folder, shape, weights, self.device)
+        budget = settings.pass_tokens or token_budget(self.device, shape)
+        self._forward_lane = ForwardLane(opened, budget)
+        self._gradient_lanes = {
+            precision: GradientLane(shape, weights, dtype, budget)
+            for precision, dtype in _DTYPES.items()
+            if has_precision(self.device, dtype)
+        }
+
+        self._precision_setting = settings.precision
+        choices = {"auto": pb.PRECISION_FLOAT32} | {precision_name(each): each for each in self._gradient_lanes}
+        if settings.precision not in choices:
+            raise UnsupportedError(f"{self.device} has no {settings.precision} products: use {', '.join(choices)}")
+        self.precision = choices[settings.precision]
+        log.info(
+            "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
+            *(self.name, self.manifest.family, self.device, backend, settings.precision, budget),
+        )
+
+    def forward_lane(self) -> ForwardLane:
+        if not self.manifest.labels:
+            raise UnsupportedError(f"the model {self.name} has no classifier: fine-tune it first, and export that")
+        return self._forward_lane
+
+    def gradient_lane(self, precision: pb.Precision) -> GradientLane:
+        if precision not in self._gradient_lanes:
+            raise UnsupportedError(f"the server's {self.device} has no {precision_name(precision)} products")
+        return self._gradient_lanes[precision]
+
+    def describe(self) -> pb.Model:
+        pages = self.manifest.inputs.pages
+        return pb.Model(
+            name=self.name,
+            bundle_hash=self.origin.bundle_hash,
+            family=self.manifest.family,
+            reads="pages" if pages else "texts",
+            labels=self.manifest.labels,
+            max_length=self.manifest.inputs.max_length,
+            nodes=pages.nodes if pages else None,
+            max_windows=pages.max_windows if pages else None,
+            device=self.origin.device,
+            backend=self.origin.backend,
+            precision=self._precision_setting,
+        )

@@ -1,0 +1,91 @@
+"""The service, free of any transport: protobuf in and out, and typed errors."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from igserve.runtime import limits, replies
+from igserve.runtime.attribution.units import Units
+from igserve.runtime.bundle import Bundle
+from igserve.runtime.errors import BundleError, InvalidInputError, UnknownModelError
+from igserve.runtime.explanation import Explanation
+from igserve.runtime.inputs.pool import ReaderPool
+from igserve.runtime.scheduler import Run, Scheduler
+from igserve.runtime.served import ServedModel, Settings
+from igserve.runtime.status import status_of
+from igserve.v1 import explainer_pb2 as pb
+
+_INPUTS_IN_FLIGHT = 256  # of one Predict call: enough to fill passes, and few enough to let other calls in
+
+
+class Service:
+    def __init__(self, folders: Sequence[Path], settings: Settings) -> None:
+        bundles = [Bundle.open(folder) for folder in folders]
+        for name, count in Counter(bundle.name for bundle in bundles).items():
+            if count > 1:
+                raise BundleError(f"{count} bundles are named {name}; a model's name is its folder's")
+        self._models = {bundle.name: ServedModel(bundle, settings) for bundle in bundles}
+        self._readers = ReaderPool({name: model.reader for name, model in self._models.items()})
+        self._scheduler = Scheduler()
+
+    def close(self) -> None:
+        self._scheduler.close()
+        self._readers.close()
+
+    async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
+        model = self._model(request.model)
+        lane = model.forward_lane()
+        if not request.inputs:
+            raise InvalidInputError("the request has no inputs")
+        limits.check("inputs in one call", len(request.inputs), limits.INPUTS_PER_CALL)
+
+        async def result_for(item: pb.Input) -> pb.PredictResult:
+            try:
+                reading = await self._readers.read(model.name, item, request.read)
+                logits, _ = await self._scheduler.run(lane, [Run(window, 1, len(window)) for window in reading.windows])
+                return pb.PredictResult(prediction=replies.describe_prediction(model, reading, logits))
+            except Exception as error:
+                code, message = status_of(error)
+                return pb.PredictResult(error=pb.ItemError(code=code.value[0], message=message))
+
+        reply = pb.PredictResponse()
+        for first in range(0, len(request.inputs), _INPUTS_IN_FLIGHT):
+            items = request.inputs[first : first + _INPUTS_IN_FLIGHT]
+            reply.results.extend(await asyncio.gather(*map(result_for, items)))
+        return reply
+
+    async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        model = self._model(request.model)
+        explanation = Explanation(model, request)
+        reading = await self._readers.read(model.name, request.input, request.read)
+        return await explanation.compute(self._scheduler, reading)
+
+    async def inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
+        model = self._model(request.model)
+        replies.check_levels(model, request.levels)
+        options = pb.ReadOptions(truncate=True)
+        options.MergeFrom(request.read)
+        reading = await self._readers.read(model.name, request.input, options)
+
+        def describe() -> pb.InspectResponse:
+            windows = replies.describe_windows(reading)
+            reply = pb.InspectResponse(windows=windows, coverage=reading.coverage, origin=model.origin)
+            levels = request.levels or [pb.LEVEL_TOKEN, pb.LEVEL_WORD, pb.LEVEL_NODE]
+            replies.add_units(reply, model, Units(reading), levels)
+            return reply
+
+        return await asyncio.to_thread(describe)
+
+    async def list_models(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
+        return pb.ListModelsResponse(models=[model.describe() for model in self._models.values()])
+
+    def _model(self, name: str) -> ServedModel:
+        if name in self._models:
+            return self._models[name]
+        names = ", ".join(self._models)
+        if name:
+            raise UnknownModelError(f"unknown model {name!r}; this server has {names}")
+        if len(self._models) > 1:
+            raise InvalidInputError(f"name a model; this server has {names}")
+        return next(iter(self._models.values()))
