@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEFAULT_BUNDLE := bundles/nli-MiniLM2-L6-H768
 
-.PHONY: run export test lint proto bench gpu-check
+.PHONY: run export test lint proto bench parity gpu-check
 
 # The explanation is fetched from the background, so that the server is what Ctrl-C stops.
 run: $(DEFAULT_BUNDLE)/manifest.json
@@ -35,8 +35,12 @@ proto: $(READY)
 	.venv/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto --grpc_python_out=proto \
 		proto/igserve/v1/explainer.proto
 
+# These take ARGS; docs/performance.md lists them.
 bench: $(READY)
-	$(BIN)/python -m benchmarks.explain $(ARGS)
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+parity: $(READY)
+	$(BIN)/python -m benchmarks.parity $(ARGS)
 
 # Installs nothing, so that it runs offline in a GPU machine's own environment.
 gpu-check:

@@ -56,13 +56,15 @@ class Explanation:
         reply.prediction.CopyFrom(replies.describe_prediction(self._model, reading, logits[: len(windows)]))
         reply.target = self._request.target or reply.prediction.label
         target = target_weights(manifest.labels, reply.target, reply.against)
-        reply.input_score = target @ reply.prediction.logits
-        reply.baseline_score = target @ replies.mean_logits(reading, logits[len(windows) :])
+        reply.input_score = float(target @ reply.prediction.logits)
+        reply.baseline_score = float(target @ replies.mean_logits(reading, logits[len(windows) :]))
         return [Path(baseline, window, target) for baseline, window in zip(baselines, windows, strict=True)]
 
     def _add_scores(self, reading: Reading, integral: Integral) -> None:
         reply = self._reply
-        scores = np.concatenate([share * own for share, own in zip(reading.window_shares, integral.scores, strict=True)])
+        scores = np.concatenate(
+            [share * own for share, own in zip(reading.window_shares, integral.scores, strict=True)]
+        )
         if not np.isfinite(scores).all():
             raise UnsupportedError(f"the gradients are not finite in {precision_name(reply.precision)}")
         reply.special_score = scores[~reading.is_content].sum()

@@ -36,8 +36,6 @@ class Service:
     async def predict(self, request: pb.PredictRequest) -> pb.PredictResponse:
         model = self._model(request.model)
         lane = model.forward_lane()
-        if not request.inputs:
-            raise InvalidInputError("the request has no inputs")
         limits.check("inputs in one call", len(request.inputs), limits.INPUTS_PER_CALL)
 
         async def result_for(item: pb.Input) -> pb.PredictResult:

@@ -25,7 +25,7 @@ class Units:
         self._spans: list[list[int]] = reading.tokens.spans.tolist()
         self._fragment_of_token: list[int] = reading.tokens.fragments.tolist()
 
-    def tokens(self, name_of_special: Callable[[int], str]) -> Iterator[pb.Token]:
+    def tokens(self, name_of_special: Callable[[int], str | None]) -> Iterator[pb.Token]:
         windows = self._reading.windows
         ids = np.concatenate([window.ids for window in windows]).tolist()
         nodes = np.concatenate([window.nodes for window in windows]).tolist()

@@ -60,8 +60,8 @@ class Layer(nn.Module):
             query, key, value = self.project(hidden)
         context = batch.attend(query, key, value, self.heads, self.head_size)
         hidden = self.attention_norm(self.attention_out(context) + hidden)
-        hidden = self.output_norm(self.down(F.gelu(self.up(hidden))) + hidden)
-        return hidden
+        outputs: Tensor = self.output_norm(self.down(F.gelu(self.up(hidden))) + hidden)
+        return outputs
 
 
 class Stack(nn.ModuleList):

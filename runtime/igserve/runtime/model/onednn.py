@@ -40,7 +40,7 @@ class PrepackedLinear(nn.Module):
         self.bias = affine.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = _FrozenProduct.apply(inputs.to(self.bias.dtype), self)
+        outputs: Tensor = _FrozenProduct.apply(inputs.to(self.bias.dtype), self)  # type: ignore[no-untyped-call]
         return outputs
 
 

@@ -1,0 +1,1 @@
+"""Measurements and checks that take too long, or need too much, for the test suite."""

@@ -1,0 +1,40 @@
+"""A real `igserve serve` process on a free loopback port. Tests use it too."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+_START_SECONDS = 120
+
+
+@dataclass
+class Server:
+    address: str
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def peak_gigabytes(self) -> float:
+        """Resident memory, mapped weights included. Linux only."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e9
+
+
+@contextmanager
+def running_server(*arguments: str | Path) -> Iterator[Server]:
+    command = [sys.executable, "-m", "igserve.cli", "serve", "--port", "0", *map(str, arguments)]
+    with tempfile.NamedTemporaryFile() as file, subprocess.Popen(command, stderr=file) as process:
+        try:
+            log, deadline = Path(file.name), time.monotonic() + _START_SECONDS
+            while not (ready := re.search(r"listening on (\S+)\n", log.read_text())):
+                if process.poll() is not None or time.monotonic() > deadline:
+                    raise RuntimeError(f"the server did not start:\n{log.read_text()}")
+                time.sleep(0.05)
+            yield Server(ready[1], process, log)
+        finally:
+            process.terminate()

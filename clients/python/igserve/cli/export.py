@@ -1,0 +1,81 @@
+"""`igserve export`."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from igserve.cli import items
+from igserve.cli.errors import CommandError, using_runtime
+from igserve.cli.queries import count
+from igserve.cli.terminal import excerpt, show, show_table
+from igserve.client import IgserveError
+from igserve.client.inputs import to_message
+from igserve.v1 import explainer_pb2 as pb
+
+if TYPE_CHECKING:
+    from igserve.export.exporter import Exported
+
+DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
+_PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", nargs="?", default=DEFAULT_MODEL, help="a hub name, a folder, or a bare state dict")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="default: bundles/NAME")
+    parser.add_argument("--labels", metavar="A,B,C", help="the outputs' names, in order")
+    parser.add_argument(
+        "--base", metavar="NAME", help="the model to take the tokenizer, and a state dict's shape, from"
+    )
+    parser.add_argument("--check", nargs="+", default=[], type=Path, metavar="FILE", help="pages, JSON Lines or CSV")
+    parser.add_argument("--nodes", choices=("all", "visible"), help="which text of a page the model reads")
+    parser.add_argument("--max-length", type=count, metavar="N", help="tokens in a window")
+    parser.add_argument("--max-windows", type=count, metavar="N", help="windows of a page to read (default: all)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    source = Path(arguments.source)
+    out = arguments.out or Path("bundles", source.stem if source.is_file() else source.resolve().name)
+    labels = [label.strip() for label in arguments.labels.split(",")] if arguments.labels else []
+    checks = [check for path in arguments.check for check in _read_checks(path)]
+    with using_runtime("export"):
+        import transformers
+
+        from igserve.export.description import Policy
+        from igserve.export.exporter import export
+        from igserve.export.samples import Sample
+
+        transformers.logging.set_verbosity_error()  # what its load report would say, export refuses or prints itself
+        transformers.logging.disable_progress_bar()
+        policy = Policy(arguments.nodes, arguments.max_length, arguments.max_windows)
+        samples = [Sample(*check) for check in checks]
+        exported = export(arguments.source, out, base=arguments.base, labels=labels, policy=policy, checks=samples)
+    _show_summary(exported, out)
+    return 0
+
+
+def _read_checks(path: Path) -> list[tuple[str, pb.Input]]:
+    is_page = _PAGE_SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes)
+    checks = []
+    for item in [items.from_page_file(path)] if is_page else items.from_row_file(path):
+        try:
+            checks.append((str(item.id), to_message(item.load())))
+        except (CommandError, IgserveError) as error:
+            raise CommandError(f"cannot check {item.id}: {error}") from error
+    return checks
+
+
+def _show_summary(exported: "Exported", out: Path) -> None:
+    manifest, pages = exported.manifest, exported.manifest.inputs.pages
+    policy = f"pages: nodes={pages.nodes}, max_windows={pages.max_windows or 'all'}" if pages else "texts and pairs"
+    show(
+        f"Wrote {out}: {manifest.family}, {manifest.architecture.layers} layers",
+        f"Reads {policy}, max_length={manifest.inputs.max_length}",
+        f"Fused {', '.join(f'{number} {operator}' for operator, number in manifest.fusions.items())}",
+        f"Differs from transformers by at most: {', '.join(f'{k} {v:.1e}' for k, v in manifest.parity.items())}",
+    )
+    if not manifest.labels:
+        show("The checkpoint has no sequence classifier: fine-tune it before you predict or explain.")
+        return
+    unnamed = "; name them with --labels" if manifest.labels[0] == "LABEL_0" else ""
+    show(f"Labels, in order: {', '.join(manifest.labels)}{unnamed}", "")
+    show_table(("prediction", "sample"), [(label, excerpt(name, 90)) for name, label in exported.predictions.items()])

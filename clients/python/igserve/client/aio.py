@@ -1,0 +1,58 @@
+"""The asyncio client."""
+
+import asyncio
+from collections.abc import Iterable
+from typing import Any, Self, Unpack, overload
+
+import grpc
+
+from igserve.client import calls
+from igserve.client.calls import Call, ExplainOptions, InspectOptions, Options, Result
+from igserve.client.errors import IgserveError, translated, unreachable
+from igserve.client.inputs import Input
+from igserve.client.results import Explanation, Inspection, Model, Prediction
+from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
+
+
+class AsyncClient:
+    """`Client`, with coroutines. Make it inside the event loop that will use it."""
+
+    def __init__(self, address: str = calls.DEFAULT_ADDRESS) -> None:
+        self.address = address
+        self._channel = grpc.aio.insecure_channel(address, calls.CHANNEL_OPTIONS)
+        self._stub = ExplainerServiceStub(self._channel)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._channel.close()
+
+    async def wait_until_ready(self, timeout: float) -> None:
+        try:
+            await asyncio.wait_for(self._channel.channel_ready(), timeout)
+        except TimeoutError:
+            raise unreachable(self.address, f"waited {timeout:g} s") from None
+
+    @overload
+    async def predict(self, inputs: Input, **options: Unpack[Options]) -> Prediction: ...
+    @overload
+    async def predict(self, inputs: Iterable[Input], **options: Unpack[Options]) -> list[Prediction | IgserveError]: ...
+    async def predict(self, inputs: Input | Iterable[Input], **options: Unpack[Options]) -> Any:
+        return await self._make(calls.predict(inputs, options))
+
+    async def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation:
+        return await self._make(calls.explain(item, options))
+
+    async def inspect(self, item: Input, **options: Unpack[InspectOptions]) -> Inspection:
+        return await self._make(calls.inspect(item, options))
+
+    async def list_models(self, *, timeout: float | None = None) -> list[Model]:
+        return await self._make(calls.list_models(timeout))
+
+    async def _make(self, call: Call[Result]) -> Result:
+        with translated(self.address):
+            return call.read_reply(await getattr(self._stub, call.method)(call.request, timeout=call.timeout))

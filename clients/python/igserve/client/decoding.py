@@ -1,0 +1,53 @@
+"""Reply messages to results."""
+
+from collections.abc import Callable, Hashable
+from functools import cache
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import grpc
+from google.protobuf.message import Message
+
+from igserve.client import enums
+from igserve.client.errors import IgserveError
+from igserve.client.results import Prediction
+from igserve.v1 import explainer_pb2 as pb
+
+Result = TypeVar("Result")
+
+_CODES = {code.value[0]: code for code in grpc.StatusCode}
+
+
+def decode(kind: type[Result], message: Message) -> Result:
+    readers = _field_readers(cast(Hashable, kind), message.DESCRIPTOR)
+    return kind(*[read(message) for read in readers])
+
+
+def decode_predictions(reply: pb.PredictResponse) -> list[Prediction | IgserveError]:
+    return [
+        IgserveError(_CODES[result.error.code], result.error.message)
+        if result.HasField("error")
+        else decode(Prediction, result.prediction)
+        for result in reply.results
+    ]
+
+
+@cache
+def _field_readers(kind: Any, descriptor: Any) -> list[Callable[[Message], Any]]:
+    return [_field_reader(descriptor.fields_by_name[name], hint) for name, hint in get_type_hints(kind).items()]
+
+
+def _field_reader(field: Any, hint: Any) -> Callable[[Message], Any]:
+    name = field.name
+    if get_origin(hint) is list:
+        (item_kind,) = get_args(hint)
+        if field.message_type:
+            return lambda message: [decode(item_kind, item) for item in getattr(message, name)]
+        return lambda message: list(getattr(message, name))
+    if field.message_type:
+        return lambda message: decode(hint, getattr(message, name))
+    if field.enum_type:
+        names = enums.names(getattr(pb, field.enum_type.name))
+        return lambda message: names.get(getattr(message, name), "unknown")
+    if field.has_presence:
+        return lambda message: getattr(message, name) if message.HasField(name) else None
+    return lambda message: getattr(message, name)

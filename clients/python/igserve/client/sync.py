@@ -1,0 +1,58 @@
+"""The blocking client."""
+
+from collections.abc import Iterable
+from typing import Any, Self, Unpack, overload
+
+import grpc
+
+from igserve.client import calls
+from igserve.client.calls import Call, ExplainOptions, InspectOptions, Options, Result
+from igserve.client.errors import IgserveError, translated, unreachable
+from igserve.client.inputs import Input
+from igserve.client.results import Explanation, Inspection, Model, Prediction
+from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
+
+
+class Client:
+    """Threads may share one client, and their calls then share the server's passes."""
+
+    def __init__(self, address: str = calls.DEFAULT_ADDRESS) -> None:
+        self.address = address
+        self._channel = grpc.insecure_channel(address, calls.CHANNEL_OPTIONS)
+        self._stub = ExplainerServiceStub(self._channel)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def wait_until_ready(self, timeout: float) -> None:
+        try:
+            grpc.channel_ready_future(self._channel).result(timeout)
+        except grpc.FutureTimeoutError:
+            raise unreachable(self.address, f"waited {timeout:g} s") from None
+
+    @overload
+    def predict(self, inputs: Input, **options: Unpack[Options]) -> Prediction: ...
+    @overload
+    def predict(self, inputs: Iterable[Input], **options: Unpack[Options]) -> list[Prediction | IgserveError]: ...
+    def predict(self, inputs: Input | Iterable[Input], **options: Unpack[Options]) -> Any:
+        """A list in gives a list out, in which a bad input's place holds its error."""
+        return self._make(calls.predict(inputs, options))
+
+    def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation:
+        return self._make(calls.explain(item, options))
+
+    def inspect(self, item: Input, **options: Unpack[InspectOptions]) -> Inspection:
+        return self._make(calls.inspect(item, options))
+
+    def list_models(self, *, timeout: float | None = None) -> list[Model]:
+        return self._make(calls.list_models(timeout))
+
+    def _make(self, call: Call[Result]) -> Result:
+        with translated(self.address):
+            return call.read_reply(getattr(self._stub, call.method)(call.request, timeout=call.timeout))

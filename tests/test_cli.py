@@ -1,0 +1,141 @@
+import gzip
+import json
+from dataclasses import asdict
+
+import pytest
+
+from igserve.client import Pair
+from tests.examples import HTML, PAGE, PAIR
+
+PAIR_FLAGS = "--model", "bert", "--text", PAIR.first, "--pair", PAIR.second
+ROWS = [Pair("A dog, running", "Zoë's café is naïve; très bien"), Pair('The "man"', "a car")]
+CSV = 'text,pair\n"A dog, running","Zoë\'s café is naïve; très bien"\n"The ""man""",a car\n'
+
+
+@pytest.fixture
+def ask(igserve, client):
+    return lambda command, *arguments: igserve(command, "--server", client.address, *arguments)
+
+
+@pytest.fixture
+def page_file(tmp_path):
+    (tmp_path / "page.html.gz").write_bytes(gzip.compress(HTML.encode()))
+    return tmp_path / "page.html.gz"
+
+
+def json_lines(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def test_explain_ranks_a_pages_nodes(ask, client, page_file):
+    status, output, _ = ask("explain", "--model", "visible", "--html", page_file, "--top-k", 3)
+    strongest = sorted(client.explain(PAGE, model="visible").nodes, key=lambda node: -abs(node.score))[:3]
+    assert status == 0
+    rows = [line.split() for line in output.splitlines() if "/html/" in line]
+    assert rows == [[f"{node.score:+.4f}", *node.text.split(), node.xpath] for node in strongest]
+
+
+def test_explain_colours_words_on_a_terminal_only(ask, monkeypatch):
+    output = ask("explain", *PAIR_FLAGS)[1]
+    assert f"{PAIR.first}\n{PAIR.second}\n" in output
+    assert "\x1b" not in output
+    for name, value in {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[38;2;0;0;0;48;2;" in ask("explain", *PAIR_FLAGS)[1]
+
+
+def test_explain_prints_the_top_tokens(ask, client):
+    output = ask("explain", *PAIR_FLAGS, "--levels", "token", "--top-k", 2)[1]
+    top = client.explain(PAIR, model="bert", levels=["token"], top_k=2).tokens
+    rows = sorted((line.split()[1:] for line in output.splitlines() if line[:1] in ("+", "-")), key=lambda r: int(r[0]))
+    assert rows == [[str(token.index), token.text] for token in top]
+
+
+def test_json_is_the_clients_result(ask, client):
+    options = {"target": "red", "against": "blue", "baseline": "zero", "steps": 3, "rule": "riemann_left"}
+    output = ask("explain", *PAIR_FLAGS, "--json", *(f"--{name}={value}" for name, value in options.items()))[1]
+    assert json.loads(output) == asdict(client.explain(PAIR, model="bert", **options))
+    assert json.loads(ask("predict", *PAIR_FLAGS, "--json")[1]) == asdict(client.predict(PAIR, model="bert"))
+    assert json.loads(ask("inspect", *PAIR_FLAGS, "--json")[1]) == asdict(client.inspect(PAIR, model="bert"))
+    assert json_lines(ask("models", "--json")[1]) == [asdict(model) for model in client.list_models()]
+
+
+def test_predict_inspect_and_models_for_people(ask, client, page_file):
+    prediction = client.predict(PAIR, model="bert")
+    assert ask("predict", *PAIR_FLAGS)[1].startswith(f"{prediction.label} {max(prediction.probabilities):.1%}")
+    inspected = ask("inspect", "--model", "visible", "--html", page_file, "--max-windows", 1)[1]
+    assert "Read 10 of" in inspected
+    assert "/html/body/h1" in inspected
+    assert "pages, 12 tokens, visible nodes" in ask("models")[1]
+
+
+@pytest.mark.parametrize("command", ["explain", "inspect"])
+def test_a_pages_text_cannot_steer_the_terminal(ask, tmp_path, command):
+    (tmp_path / "page.html").write_text("<p\x1b[1m>[bold]a \x1b]0;title\x07 \u202eb \x9b2J</p>", "utf-8")
+    flags = "--html", tmp_path / "page.html", "--charset", "utf-8", "--levels", "node,word,token"
+    output = ask(command, "--model", "visible", *flags)[1]
+    assert "[bold]a" in output
+    assert not set(output) & set("\x1b\x07\u202e\x9b")
+
+
+@pytest.mark.parametrize(
+    ("cause", "arguments"),
+    [
+        ("No such file", ["--model", "visible", "--html", "missing.html"]),
+        ("No such file", ["--model", "bert", "--file", "missing.csv"]),
+        ("the text is empty", ["--model", "bert", "--text", ""]),
+        ("unknown model", ["--model", "nope", "--text", "a"]),
+        ("unknown label", ["--model", "bert", "--text", "a", "--target", "nope"]),
+        ("--pair goes with --text", ["--html", "a.html", "--pair", "b"]),
+        ("not a whole number", ["--text", "a", "--steps", "-1"]),
+    ],
+)
+def test_bad_input_is_one_line_and_status_2(ask, cause, arguments):
+    status, output, complaint = ask("explain", *arguments)
+    assert (status, output, complaint.count("\n")) == (2, "", 1)
+    assert cause in complaint
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("plain.csv", CSV.encode()),
+        ("bom.csv", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("wide.csv", CSV.encode("utf-16")),
+        ("titled.csv", f"My pairs\n\n{CSV},\n\n".replace("text,pair", "Premise, HYPOTHESIS ").encode()),
+        ("semicolons.csv", CSV.replace('",', '";').replace("text,", "text;").encode()),
+        ("rows.jsonl", "\n\n".join(json.dumps({"sentence1": p.first, "sentence2": p.second}) for p in ROWS).encode()),
+    ],
+)
+def test_row_files_as_people_save_them(ask, client, tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    status, output, _ = ask("inspect", "--model", "roberta", "--file", tmp_path / name, "--json")
+    expected = [asdict(client.inspect(pair, model="roberta"))["tokens"] for pair in ROWS]
+    assert (status, [line["tokens"] for line in json_lines(output)]) == (0, expected)
+
+
+def test_a_bad_row_gets_its_own_error_and_the_rest_go_on(ask, page_file):
+    rows = ["{", '{"html": ""}', '{"file": "missing.html"}', '{"id": 7, "file": "page.html.gz", "target": "blue"}']
+    (file := page_file.parent / "rows.jsonl").write_text("\n".join(rows))
+    status, output, complaints = ask("explain", "--model", "visible", "--file", file, "--json")
+    *failed, good = json_lines(output)
+    assert (status, complaints.count("\n"), good["id"], good["target"]) == (2, 3, "7", "blue")
+    assert [(line["id"], "error" in line) for line in failed] == [(f"{file}:{number}", True) for number in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a,b\n1,2\n", "no header"),
+        ("text\n", "no rows"),
+        ("text,premise\na,b\n", "two columns"),
+        ("text,pair\na,b,c\n", "more cells than the header"),
+        ('text,pair\n"a,b\nc,d\n', "rows.csv:2: bad quoting"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(ask, tmp_path, text, cause):
+    (tmp_path / "rows.csv").write_text(text)
+    status, _, complaint = ask("predict", "--model", "bert", "--file", tmp_path / "rows.csv")
+    assert status == 2
+    assert cause in complaint
