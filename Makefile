@@ -5,7 +5,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEFAULT_BUNDLE := bundles/nli-MiniLM2-L6-H768
 
-.PHONY: run export test lint proto bench parity gpu-check
+.PHONY: run export test lint proto bench parity accuracy gpu-check
 
 # The explanation is fetched from the background, so that the server is what Ctrl-C stops.
 run: $(DEFAULT_BUNDLE)/manifest.json
@@ -41,6 +41,9 @@ bench: $(READY)
 
 parity: $(READY)
 	$(BIN)/python -m benchmarks.parity $(ARGS)
+
+accuracy: $(READY)
+	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
 # Installs nothing, so that it runs offline in a GPU machine's own environment.
 gpu-check:

@@ -25,7 +25,7 @@ from igserve.runtime.backends.device import GPU_TOKEN_BUDGET, choose_device, has
 
 STEPS = 50
 CPU_STEPS = 6  # a CPU takes about a second for each
-ERROR_BOUNDS = {"float32": 0.005, "float16": 0.05, "bfloat16": 0.15}
+ERROR_BOUNDS = {"float32": 0.005, "mixed": 0.02, "float16": 0.05, "bfloat16": 0.15}
 PAGE = random_page(random.Random(0))
 
 
@@ -48,18 +48,23 @@ def findings(device: torch.device, size: dict[str, object], folder: Path) -> Ite
             difference = np.abs(np.subtract(client.predict(PAGE).logits, cpu_logits)).max()
         yield f"logits on {backend}, against the CPU", difference, 1e-3
 
-    precisions = [name for name in ERROR_BOUNDS if has_precision(device, getattr(torch, name))]
+    precisions = [name for name in ERROR_BOUNDS if has_precision(device, getattr(torch, name, torch.bfloat16))]
     with running_server(bundle, *flags) as server, Client(server.address) as client:
         yield "passes for 50 steps of 512 tokens", client.explain(PAGE, max_windows=1, steps=STEPS).passes, 1
         for name in precisions:
             error = relative_error(scores(client, CPU_STEPS, name), cpu_scores)
             yield f"{name} scores, against the CPU", error, ERROR_BOUNDS[name]
 
+        default = client.explain(PAGE, max_windows=1, target="red", levels=["token"])
+        error = relative_error([token.score for token in default.tokens], scores(client, 4 * STEPS, "float32"))
+        yield f"the default answer ({default.passes} passes), against {4 * STEPS} steps", error, default.tolerance
+
         peer = Peer(checkpoint, str(device))
         captum = partial(peer.captum, peer.windows(PAGE)[:1], 0, steps=STEPS)
         yield "float32 scores, against Captum", relative_error(scores(client, STEPS, "float32"), captum()), 0.005
         explain = partial(client.explain, PAGE, max_windows=1, steps=STEPS)
         contenders = {"Captum": captum} | {f"igserve, {name}": partial(explain, precision=name) for name in precisions}
+        contenders["igserve, defaults (adaptive)"] = partial(client.explain, PAGE, max_windows=1)
         time_in_turns(contenders, rounds=1)
         print_timings(f"{STEPS} steps of a 512-token window on {device}", time_in_turns(contenders, 5), "Captum")
 

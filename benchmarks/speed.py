@@ -54,11 +54,12 @@ def compare(bench: Workbench, name: str, inputs: Sequence[Input], batch_sizes: S
         for precision in precisions:
             ours(steps=2, precision=precision)  # packs the weights
             contenders[f"igserve, {precision}"] = partial(ours, steps=STEPS, precision=precision)
+        contenders["igserve, defaults (adaptive)"] = ours
 
         tokens = sum(window["input_ids"].shape[1] for window in windows) / len(windows)
         title = f"{name}: {len(inputs)} inputs of {tokens:.0f} tokens on average, {STEPS} steps"
         print_timings(title, time_in_turns(contenders, rounds), CAPTUM, len(inputs))
-        print(f"\nThe server's peak memory, with {' and '.join(precisions)} loaded: {server.peak_gigabytes():.2f} GB\n")
+        print(f"\nThe server's peak memory, with every precision loaded: {server.peak_gigabytes():.2f} GB\n")
 
 
 def main() -> None:
@@ -69,7 +70,7 @@ def main() -> None:
     bench = Workbench.from_arguments(arguments)
     transformers.logging.disable_progress_bar()
     print(f"torch {torch.__version__}, transformers {transformers.__version__}, {torch.get_num_threads()} threads")
-    compare(bench, "bert-nli", bench.pairs("test", 5, seed=7), (10, 25, 50), arguments.rounds)
+    compare(bench, "bert-nli", bench.pairs("test", 8, seed=7), (10, 25, 50), arguments.rounds)
     compare(bench, "markuplm-pages", bench.pages("test", 1, seed=7), (1, 2, 4), arguments.rounds)
 
 

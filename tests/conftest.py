@@ -64,3 +64,9 @@ def igserve(capsys):
         return main([str(argument) for argument in arguments]), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def ask(igserve, client):
+    """Runs a command against the server."""
+    return lambda command, *arguments: igserve(command, "--server", client.address, *arguments)

@@ -1,20 +1,16 @@
 import gzip
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 
+from igserve.cli import views
 from igserve.client import Pair
 from tests.examples import HTML, PAGE, PAIR
 
 PAIR_FLAGS = "--model", "bert", "--text", PAIR.first, "--pair", PAIR.second
 ROWS = [Pair("A dog, running", "Zoë's café is naïve; très bien"), Pair('The "man"', "a car")]
 CSV = 'text,pair\n"A dog, running","Zoë\'s café is naïve; très bien"\n"The ""man""",a car\n'
-
-
-@pytest.fixture
-def ask(igserve, client):
-    return lambda command, *arguments: igserve(command, "--server", client.address, *arguments)
 
 
 @pytest.fixture
@@ -32,7 +28,9 @@ def test_explain_ranks_a_pages_nodes(ask, client, page_file):
     strongest = sorted(client.explain(PAGE, model="visible").nodes, key=lambda node: -abs(node.score))[:3]
     assert status == 0
     rows = [line.split() for line in output.splitlines() if "/html/" in line]
-    assert rows == [[f"{node.score:+.4f}", *node.text.split(), node.xpath] for node in strongest]
+    assert rows == [
+        [f"{node.score:+.4f}", f"{node.structure_score:+.4f}", *node.text.split(), node.xpath] for node in strongest
+    ]
 
 
 def test_explain_colours_words_on_a_terminal_only(ask, monkeypatch):
@@ -42,7 +40,9 @@ def test_explain_colours_words_on_a_terminal_only(ask, monkeypatch):
     for name, value in {"FORCE_COLOR": "1", "COLORTERM": "truecolor", "TERM": "xterm"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.delenv("NO_COLOR", raising=False)
-    assert "\x1b[38;2;0;0;0;48;2;" in ask("explain", *PAIR_FLAGS)[1]
+    _, output, progress = ask("explain", *PAIR_FLAGS)
+    assert "\x1b[38;2;0;0;0;48;2;" in output
+    assert "0:00:00 left" in progress
 
 
 def test_explain_prints_the_top_tokens(ask, client):
@@ -50,6 +50,21 @@ def test_explain_prints_the_top_tokens(ask, client):
     top = client.explain(PAIR, model="bert", levels=["token"], top_k=2).tokens
     rows = sorted((line.split()[1:] for line in output.splitlines() if line[:1] in ("+", "-")), key=lambda r: int(r[0]))
     assert rows == [[str(token.index), token.text] for token in top]
+
+
+def test_explain_says_when_an_answer_deserves_doubt(ask):
+    plain = ask("explain", *PAIR_FLAGS)[1]
+    assert "estimated error" in plain
+    assert "did not converge" not in plain
+    assert "mean little" not in plain
+    assert "did not converge to 0.01%" in ask("explain", *PAIR_FLAGS, "--tolerance", 1e-4, "--max-steps", 6)[1]
+    assert "error unknown" in ask("explain", *PAIR_FLAGS, "--steps", 5)[1]
+
+
+def test_explain_says_when_the_input_scores_as_the_baseline_does(client, capsys):
+    e = client.explain(PAIR, model="bert")
+    views.show_explanation(replace(e, baseline_score=e.input_score - 0.01), top_k=1)
+    assert "mean little" in capsys.readouterr().out
 
 
 def test_json_is_the_clients_result(ask, client):

@@ -1,8 +1,5 @@
 """The gradient path below the server: its operators, precisions and placement."""
 
-import asyncio
-from contextlib import closing
-
 import numpy as np
 import pytest
 import torch
@@ -11,21 +8,25 @@ from safetensors.torch import load_file
 from torch._subclasses.fake_tensor import FakeTensorMode
 
 from benchmarks.peers import relative_error
-from igserve.runtime.attribution.fixed import integrate_fixed
-from igserve.runtime.attribution.path import Path, Points, baseline_of
-from igserve.runtime.attribution.quadrature import points_and_weights
+from igserve.runtime.attribution.fixed import FixedRule
+from igserve.runtime.attribution.path import TOTAL, Path, Points, baseline_of
 from igserve.runtime.backends.device import gpu_token_budget
-from igserve.runtime.backends.gradients import GradientLane, GradientModel
+from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientModel
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.manifest import Architecture
 from igserve.runtime.model import onednn
+from igserve.runtime.model.frozen import FrozenProducts
 from igserve.runtime.model.weights import Affine
-from igserve.runtime.scheduler import Scheduler
+from igserve.runtime.scheduler import Slice
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
 
-RULES = [rule for rule in pb.Rule.values() if rule]
+RULES = [rule for rule in pb.Rule.values() if rule not in (pb.RULE_UNSPECIFIED, pb.RULE_ADAPTIVE)]
+FLOAT32 = Dtypes(torch.float32, torch.float32)
+MIXED = Dtypes(torch.float32, torch.bfloat16)
+BFLOAT16, FLOAT16 = Dtypes(torch.bfloat16, torch.bfloat16), Dtypes(torch.float16, torch.float16)
+PROBE = FLOAT32._replace(check=torch.bfloat16)
 
 
 @pytest.fixture(scope="module")
@@ -34,14 +35,15 @@ def model(bundles):
     bundle = Bundle.open(bundles["visible"])
     reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), bundle.manifest.inputs)
     windows = reader.read(pb.Input(page=pb.Page(html=HTML)), pb.ReadOptions()).windows
-    paths = [Path(baseline_of(w, pb.BASELINE_MASK, reader.format.special), w, np.eye(3)[1]) for w in windows]
+    paths = [Path(baseline_of(w, pb.BASELINE_MASK, reader.format.special), w, np.eye(3)[1], 1) for w in windows]
     return bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS), paths
 
 
-def integrate(lane, paths, rule=pb.RULE_GAUSS_LEGENDRE, steps=8):
-    with closing(Scheduler()) as scheduler:
-        integral = asyncio.run(integrate_fixed(scheduler, lane, paths, *points_and_weights(rule, steps)))
-    return np.concatenate(integral.scores)
+def integrate(gradients, paths, dtypes=FLOAT32, rule=pb.RULE_GAUSS_LEGENDRE):
+    lane, fixed = GradientLane(gradients, dtypes, 512), FixedRule(paths, rule, 4, pb.PRECISION_FLOAT32)
+    for points in fixed.next_round().points:
+        fixed.record(points, lane.compute([Slice(points, 0, 4)]), pb.PRECISION_FLOAT32)
+    return fixed.integral().scores[TOTAL]
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -54,10 +56,10 @@ def test_the_closed_form_for_a_linear_model(model, rule):
         blocks = zip(hidden.split(batch.token_counts), batch.blocks, strict=True)
         return torch.cat([tokens.view(*block, -1).sum(1) for tokens, block in blocks])
 
-    lane = GradientLane(shape, weights, torch.float32, token_budget=80)
-    lane._model._stack, lane._model._head = pooled, lambda sums: sums @ slope
-    expected = torch.cat([lane._model.embed(Points(path, np.zeros(1))).direction @ slope[:, 1] for path in paths])
-    assert relative_error(integrate(lane, paths, rule, steps=3), expected.numpy()) < 1e-5
+    linear = GradientModel(shape, weights)
+    linear._stack, linear._head = pooled, lambda sums: sums @ slope
+    expected = torch.cat([linear.embed(Points(path, np.zeros(1))).directions[TOTAL] @ slope[:, 1] for path in paths])
+    assert relative_error(integrate(linear, paths, rule=rule), expected.numpy()) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
@@ -66,10 +68,12 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
     if not onednn.supports(dtype):
         pytest.skip(f"oneDNN has no {dtype} on this CPU")
     torch.manual_seed(0)
+    products = FrozenProducts()
+    products.dtype = dtype
     weight, bias, upstream = torch.randn(96, 40).to(dtype), torch.randn(96).to(dtype), torch.randn(rows, 96).to(dtype)
     inputs = torch.randn(rows, 40).to(dtype).float().requires_grad_()
     ours, expected = (
-        onednn.PrepackedLinear(Affine(weight, bias))(inputs),
+        products.linear(Affine(weight, bias))(inputs),
         F.linear(inputs, weight.float(), bias.float()),
     )
     gradients = [torch.autograd.grad(outputs, inputs, upstream)[0] for outputs in (ours, expected)]
@@ -78,24 +82,36 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
     torch.testing.assert_close(*gradients, **tolerance)
 
 
-@pytest.mark.parametrize(("dtype", "bound"), [(torch.float32, 1e-5), (torch.float16, 0.01), (torch.bfloat16, 0.08)])
-def test_the_products_that_a_gpu_uses_agree_with_the_prepacked_ones(model, monkeypatch, dtype, bound):
+@pytest.mark.parametrize(("dtypes", "bound"), [(FLOAT32, 1e-5), (FLOAT16, 0.01), (MIXED, 0.02), (BFLOAT16, 0.08)])
+def test_the_products_that_a_gpu_uses_agree_with_the_prepacked_ones(model, monkeypatch, dtypes, bound):
     shape, weights, paths = model
-    expected = integrate(GradientLane(shape, weights, torch.float32, 512), paths)
+    expected = integrate(GradientModel(shape, weights), paths)
     monkeypatch.setattr(onednn, "supports", lambda dtype: False)
-    assert relative_error(integrate(GradientLane(shape, weights, dtype, 512), paths), expected) < bound
+    assert relative_error(integrate(GradientModel(shape, weights), paths, dtypes), expected) < bound
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
-def test_a_pass_stays_on_the_weights_device(model, dtype):
+def test_a_probe_gives_the_slopes_of_both_precisions(model):
+    shape, weights, paths = model
+    gradients, piece = GradientModel(shape, weights), Slice(Points(paths[0], np.array([0.4])), 0, 1)
+    exact, mixed, probe = (
+        GradientLane(gradients, dtypes, 512).compute([piece])[0] for dtypes in (FLOAT32, MIXED, PROBE)
+    )
+    np.testing.assert_array_equal([probe.slopes, probe.rounded_slopes], [exact.slopes, mixed.slopes])
+    assert exact.value == mixed.value
+    assert not np.array_equal(exact.slopes, mixed.slopes)
+
+
+@pytest.mark.parametrize("dtypes", [FLOAT32, MIXED, BFLOAT16, FLOAT16, PROBE])
+def test_a_pass_stays_on_the_weights_device(model, dtypes):
     """Fake tensors refuse to mix devices. They are on `meta`, as autograd on `cuda` needs a real driver."""
     shape, weights, paths = model
     with FakeTensorMode(allow_non_fake_inputs=True):
         elsewhere = {name: torch.empty(tensor.shape, device="meta") for name, tensor in weights.items()}
-        gradients = GradientModel(shape, elsewhere, dtype)
-        values, slopes = gradients.differentiate([gradients.embed(Points(p, np.linspace(0, 1, 50))) for p in paths])
+        gradients = GradientModel(shape, elsewhere)
+        lines = [gradients.embed(Points(path, np.linspace(0, 1, 50))) for path in paths]
+        values, slopes = gradients.differentiate(lines, dtypes)
     assert {(values.device.type, values.dtype), (slopes.device.type, slopes.dtype)} == {("meta", torch.float32)}
-    assert (len(values), len(slopes)) == (50 * len(paths), 50 * sum(len(path.window) for path in paths))
+    assert (len(values), slopes.shape[2]) == (50 * len(paths), 50 * sum(len(path.window) for path in paths))
 
 
 def test_a_gpu_budget_holds_fifty_full_windows_where_memory_allows():

@@ -39,6 +39,11 @@ BAD_OPTIONS = {
     "steps must be at least 2": {"steps": 1, "rule": "riemann_trapezoid"},
     "too many steps": {"steps": 10**6},
     "steps=-1": {"steps": -1},
+    "max_steps must be at least 5": {"max_steps": 4},
+    "between 0 and 1": {"tolerance": 2},
+    "and is nan": {"tolerance": float("nan")},
+    "steps asks for a fixed one": {"steps": 50, "tolerance": 0.1},
+    "adaptive rule takes max_steps": {"steps": 50, "rule": "adaptive"},
     "top_k must": {"top_k": 0},
     "max_windows must": {"max_windows": 0},
     "only pages have nodes": {"levels": ["node"]},
@@ -71,13 +76,6 @@ def test_unknown_model(client):
     assert_refused(
         client, StatusCode.NOT_FOUND, "'nli'; this server has bert", lambda: client.inspect(TEXT, model="nli")
     )
-
-
-def test_a_passed_deadline(client):
-    def slow():
-        client.explain(Text("dog " * 500), model="bert", steps=2000, timeout=0.3)
-
-    assert_refused(client, StatusCode.DEADLINE_EXCEEDED, "Deadline", slow)
 
 
 def test_a_misspelt_option_is_not_ignored(client):

@@ -53,8 +53,8 @@ def test_waiting_requests_share_passes_and_get_their_own_rows_in_order():
         (lane, [Run("w", 1, 10)]), (lane, [Run("a", 3, 20), Run("b", 2, 30)]), (lane, [Run("c", 2, 25)])
     )
     assert lane.items_by_pass() == ["w", "ccaa", "abb"]
-    assert long == ([("a", 0), ("a", 1), ("a", 2), ("b", 0), ("b", 1)], 2)
-    assert short == ([("c", 0), ("c", 1)], 1)
+    assert long == [("a", 0), ("a", 1), ("a", 2), ("b", 0), ("b", 1)]
+    assert short == [("c", 0), ("c", 1)]
 
 
 def test_a_row_over_the_budget_goes_alone():
@@ -86,5 +86,5 @@ def test_a_failed_pass_reaches_its_caller_and_the_worker_goes_on():
     failure, success = run_jobs((lane, [Run("bad", 3, 10)]), (lane, [Run("a", 1, 10)]))
     with pytest.raises(ValueError, match="bad row"):
         raise failure
-    assert success.rows == [("a", 0)]
+    assert success == [("a", 0)]
     assert len(lane.passes) == 2

@@ -21,6 +21,7 @@ class Rule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RULE_RIEMANN_RIGHT: _ClassVar[Rule]
     RULE_RIEMANN_MIDDLE: _ClassVar[Rule]
     RULE_RIEMANN_TRAPEZOID: _ClassVar[Rule]
+    RULE_ADAPTIVE: _ClassVar[Rule]
 
 class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -28,6 +29,7 @@ class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PRECISION_FLOAT32: _ClassVar[Precision]
     PRECISION_BFLOAT16: _ClassVar[Precision]
     PRECISION_FLOAT16: _ClassVar[Precision]
+    PRECISION_MIXED: _ClassVar[Precision]
 
 class Level(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -45,10 +47,12 @@ RULE_RIEMANN_LEFT: Rule
 RULE_RIEMANN_RIGHT: Rule
 RULE_RIEMANN_MIDDLE: Rule
 RULE_RIEMANN_TRAPEZOID: Rule
+RULE_ADAPTIVE: Rule
 PRECISION_UNSPECIFIED: Precision
 PRECISION_FLOAT32: Precision
 PRECISION_BFLOAT16: Precision
 PRECISION_FLOAT16: Precision
+PRECISION_MIXED: Precision
 LEVEL_UNSPECIFIED: Level
 LEVEL_TOKEN: Level
 LEVEL_WORD: Level
@@ -169,7 +173,7 @@ class Word(_message.Message):
     def __init__(self, index: _Optional[int] = ..., text: _Optional[str] = ..., part: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("index", "xpath", "text", "token_count", "start", "end", "score", "normalized")
+    __slots__ = ("index", "xpath", "text", "token_count", "start", "end", "score", "normalized", "structure_score", "text_score")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     XPATH_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
@@ -178,6 +182,8 @@ class Node(_message.Message):
     END_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     NORMALIZED_FIELD_NUMBER: _ClassVar[int]
+    STRUCTURE_SCORE_FIELD_NUMBER: _ClassVar[int]
+    TEXT_SCORE_FIELD_NUMBER: _ClassVar[int]
     index: int
     xpath: str
     text: str
@@ -186,7 +192,9 @@ class Node(_message.Message):
     end: int
     score: float
     normalized: float
-    def __init__(self, index: _Optional[int] = ..., xpath: _Optional[str] = ..., text: _Optional[str] = ..., token_count: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ...) -> None: ...
+    structure_score: float
+    text_score: float
+    def __init__(self, index: _Optional[int] = ..., xpath: _Optional[str] = ..., text: _Optional[str] = ..., token_count: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ..., structure_score: _Optional[float] = ..., text_score: _Optional[float] = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("model", "bundle_hash", "device", "backend")
@@ -251,7 +259,7 @@ class Prediction(_message.Message):
     def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k")
+    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
@@ -263,6 +271,8 @@ class ExplainRequest(_message.Message):
     PRECISION_FIELD_NUMBER: _ClassVar[int]
     LEVELS_FIELD_NUMBER: _ClassVar[int]
     TOP_K_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
     model: str
     input: Input
     read: ReadOptions
@@ -274,10 +284,12 @@ class ExplainRequest(_message.Message):
     precision: Precision
     levels: _containers.RepeatedScalarFieldContainer[Level]
     top_k: int
-    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ...) -> None: ...
+    tolerance: float
+    max_steps: int
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes")
+    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     AGAINST_FIELD_NUMBER: _ClassVar[int]
@@ -293,6 +305,9 @@ class ExplainResponse(_message.Message):
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     WORDS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_ESTIMATE_FIELD_NUMBER: _ClassVar[int]
+    CONVERGED_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     target: str
     against: str
@@ -308,7 +323,32 @@ class ExplainResponse(_message.Message):
     tokens: _containers.RepeatedCompositeFieldContainer[Token]
     words: _containers.RepeatedCompositeFieldContainer[Word]
     nodes: _containers.RepeatedCompositeFieldContainer[Node]
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ...) -> None: ...
+    tolerance: float
+    error_estimate: float
+    converged: bool
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ...) -> None: ...
+
+class ExplainStreamRequest(_message.Message):
+    __slots__ = ("request",)
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    request: ExplainRequest
+    def __init__(self, request: _Optional[_Union[ExplainRequest, _Mapping]] = ...) -> None: ...
+
+class ExplainStreamResponse(_message.Message):
+    __slots__ = ("progress", "explanation")
+    PROGRESS_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    progress: Progress
+    explanation: ExplainResponse
+    def __init__(self, progress: _Optional[_Union[Progress, _Mapping]] = ..., explanation: _Optional[_Union[ExplainResponse, _Mapping]] = ...) -> None: ...
+
+class Progress(_message.Message):
+    __slots__ = ("fraction_done", "seconds_left")
+    FRACTION_DONE_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
+    fraction_done: float
+    seconds_left: float
+    def __init__(self, fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ...) -> None: ...
 
 class InspectRequest(_message.Message):
     __slots__ = ("model", "input", "read", "levels")

@@ -47,6 +47,11 @@ class ExplainerServiceStub(object):
                 request_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainResponse.FromString,
                 _registered_method=True)
+        self.ExplainStream = channel.unary_stream(
+                '/igserve.v1.ExplainerService/ExplainStream',
+                request_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.SerializeToString,
+                response_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamResponse.FromString,
+                _registered_method=True)
         self.Inspect = channel.unary_unary(
                 '/igserve.v1.ExplainerService/Inspect',
                 request_serializer=igserve_dot_v1_dot_explainer__pb2.InspectRequest.SerializeToString,
@@ -79,6 +84,13 @@ class ExplainerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ExplainStream(self, request, context):
+        """Explain, with progress and the best answer after each round. Cancel the call to stop early.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Inspect(self, request, context):
         """Shows what the model would read, without running it.
         """
@@ -104,6 +116,11 @@ def add_ExplainerServiceServicer_to_server(servicer, server):
                     servicer.Explain,
                     request_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainRequest.FromString,
                     response_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainResponse.SerializeToString,
+            ),
+            'ExplainStream': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExplainStream,
+                    request_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.FromString,
+                    response_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamResponse.SerializeToString,
             ),
             'Inspect': grpc.unary_unary_rpc_method_handler(
                     servicer.Inspect,
@@ -173,6 +190,33 @@ class ExplainerService(object):
             '/igserve.v1.ExplainerService/Explain',
             igserve_dot_v1_dot_explainer__pb2.ExplainRequest.SerializeToString,
             igserve_dot_v1_dot_explainer__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainStream(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/igserve.v1.ExplainerService/ExplainStream',
+            igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.SerializeToString,
+            igserve_dot_v1_dot_explainer__pb2.ExplainStreamResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -17,5 +17,9 @@ class UnsupportedError(RefusalError):
     """The request is sound, but this model or machine cannot do it."""
 
 
+class DeadlineError(RefusalError):
+    """There is too little time for any answer."""
+
+
 class BundleError(RefusalError):
     """A bundle is missing, damaged, or from a later release."""

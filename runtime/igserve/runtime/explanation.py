@@ -1,74 +1,132 @@
-"""One Explain call, from its checked options to its reply."""
+"""One Explain call: it runs a rule's rounds against the clock, and can report at any time."""
 
 import asyncio
+import math
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from itertools import islice
+from typing import Any
 
 import numpy as np
 
-from igserve.runtime import limits, replies
-from igserve.runtime.attribution.fixed import Integral, integrate_fixed
-from igserve.runtime.attribution.path import Path, baseline_of
-from igserve.runtime.attribution.quadrature import points_and_weights
-from igserve.runtime.attribution.target import check_labels, target_weights
+from igserve.runtime import replies
+from igserve.runtime.arrays import Floats
+from igserve.runtime.attribution.path import TOTAL, Path, Sample, baseline_of
+from igserve.runtime.attribution.rule import Round
+from igserve.runtime.attribution.target import target_weights
 from igserve.runtime.attribution.units import Units
-from igserve.runtime.errors import InvalidInputError, UnsupportedError
+from igserve.runtime.errors import DeadlineError, UnsupportedError
 from igserve.runtime.inputs.reading import Reading
-from igserve.runtime.scheduler import Run, Scheduler
+from igserve.runtime.options import ExplainOptions
+from igserve.runtime.scheduler import Job, Run, Scheduler
 from igserve.runtime.served import ServedModel, precision_name
 from igserve.v1 import explainer_pb2 as pb
 
-DEFAULT_STEPS = 50
+_TICK_SECONDS = 0.5
+_REPLY_SECONDS, _REPLY_SHARE = 0.05, 0.03  # of the time allowed: kept back to build the reply and send it
+_FORWARD_COST = 0.5  # of a gradient's
 
 
 class Explanation:
-    def __init__(self, model: ServedModel, request: pb.ExplainRequest) -> None:
-        """Refuses bad options before any work is done."""
-        self._model, self._request = model, request
-        self._forward_lane = model.forward_lane()
-        check_labels(model.manifest.labels, request.target, request.against)
-        replies.check_levels(model, request.levels)
-        for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision):
-            if getattr(request, name) not in enum.values():
-                raise InvalidInputError(f"unknown {name} {getattr(request, name)}")
-        if request.HasField("top_k") and not request.top_k:
-            raise InvalidInputError("top_k must be at least 1")
-        self._steps = request.steps if request.HasField("steps") else DEFAULT_STEPS
-        limits.check("steps", self._steps, limits.STEPS)
+    def __init__(self, model: ServedModel, options: ExplainOptions, reading: Reading, deadline: float) -> None:
+        """`deadline` is on the monotonic clock, and may be infinite."""
+        self._model, self._options, self._reading = model, options, reading
+        self._started = time.monotonic()
+        self._stop_at = self._started + (deadline - self._started) * (1 - _REPLY_SHARE) - _REPLY_SECONDS
+        least = model.least_seconds(len(reading.is_content), options.fewest_steps, options.precision)
+        if self._started + least > deadline:
+            raise self._out_of_time(f"it takes at least {least:.3g} s, and {deadline - self._started:.3g} s are left")
+
         self._reply = pb.ExplainResponse(
-            against=request.against or None,
-            baseline=request.baseline or pb.BASELINE_MASK,
-            rule=request.rule or pb.RULE_GAUSS_LEGENDRE,
-            precision=request.precision or model.precision,
+            against=options.against or None, baseline=options.baseline, rule=options.rule, tolerance=options.tolerance
         )
-        self._gradient_lane = model.gradient_lane(self._reply.precision)
+        self._work_done = 0.0  # in gradient rows, like the next
+        self._work_expected = len(reading.windows) * (2 * _FORWARD_COST + options.fewest_steps)
 
-    async def compute(self, scheduler: Scheduler, reading: Reading) -> pb.ExplainResponse:
-        alphas, weights = await asyncio.to_thread(points_and_weights, self._reply.rule, self._steps)
-        paths = await self._choose_paths(scheduler, reading)
-        integral = await integrate_fixed(scheduler, self._gradient_lane, paths, alphas, weights)
-        await asyncio.to_thread(self._add_scores, reading, integral)
-        return self._reply
+    async def advance(self, scheduler: Scheduler) -> AsyncGenerator[bool]:
+        """Works until it is done or out of time. Yields True when there is a new answer and more is to come, and
+        False now and then in between."""
+        windows, special = self._reading.windows, self._model.manifest.inputs.special
+        baselines = [baseline_of(window, self._options.baseline, special) for window in windows]
+        # Both ends go through Predict's own backend, so F(x) is the served logit in every precision.
+        ends = scheduler.submit(self._model.forward_lane(), [Run(end, 1, len(end)) for end in windows + baselines])
+        async with aclosing(self._wait_for(ends, _FORWARD_COST, math.inf)) as ticks:
+            async for _ in ticks:
+                yield False
+        target = self._choose_target(ends.rows[: len(windows)], ends.rows[len(windows) :])
+        shares = self._reading.window_shares.tolist()
+        paths = [Path(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
 
-    async def _choose_paths(self, scheduler: Scheduler, reading: Reading) -> list[Path]:
-        """Both ends go through Predict's own backend, so F(x) is the served logit in every precision."""
-        reply, manifest, windows = self._reply, self._model.manifest, reading.windows
-        baselines = [baseline_of(window, reply.baseline, manifest.inputs.special) for window in windows]
-        logits, _ = await scheduler.run(self._forward_lane, [Run(end, 1, len(end)) for end in windows + baselines])
-        reply.prediction.CopyFrom(replies.describe_prediction(self._model, reading, logits[: len(windows)]))
-        reply.target = self._request.target or reply.prediction.label
-        target = target_weights(manifest.labels, reply.target, reply.against)
-        reply.input_score = float(target @ reply.prediction.logits)
-        reply.baseline_score = float(target @ replies.mean_logits(reading, logits[len(windows) :]))
-        return [Path(baseline, window, target) for baseline, window in zip(baselines, windows, strict=True)]
+        self._rule = await asyncio.to_thread(self._options.make_rule, paths)
+        round_ = self._rule.next_round()
+        while round_ and time.monotonic() < self._stop_at:
+            self._work_expected = len(windows) * 2 * _FORWARD_COST + self._rule.expected_evaluations()
+            runs = [Run(points, len(points.alphas), len(points.path.window)) for points in round_.points]
+            lane = self._model.probe_lane if round_.is_probe else self._model.gradient_lane(round_.precision)
+            job = scheduler.submit(lane, runs)
+            async with aclosing(self._wait_for(job, 1, self._stop_at)) as ticks:
+                async for _ in ticks:
+                    yield False
+            self._reply.passes += job.passes
+            round_ = await asyncio.to_thread(self._record, round_, list(job.rows))
+            if round_ and self._rule.has_answer():
+                yield True
+        if not self._rule.has_answer():
+            raise self._out_of_time("not even a rough answer was ready")
 
-    def _add_scores(self, reading: Reading, integral: Integral) -> None:
+    def progress(self) -> pb.Progress:
+        fraction = min(self._work_done / self._work_expected, 0.99)
+        now = time.monotonic()
+        left = min((now - self._started) * (1 / fraction - 1), max(0, self._stop_at - now)) if fraction else None
+        return pb.Progress(fraction_done=fraction, seconds_left=left)
+
+    def reply(self) -> pb.ExplainResponse:
+        integral, reply = self._rule.integral(), pb.ExplainResponse()
+        reply.CopyFrom(self._reply)
+        if integral.error_estimate is not None:
+            reply.error_estimate, reply.converged = integral.error_estimate, integral.converged
+        reply.precision = integral.precision
+        reply.special_score = integral.scores[TOTAL, ~self._reading.is_content].sum()
+        reply.delta = integral.scores[TOTAL].sum() - (reply.input_score - reply.baseline_score)
+        units = Units(self._reading, integral.scores, self._options.top_k)
+        replies.add_units(reply, self._model, units, self._options.levels)
+        return reply
+
+    async def _wait_for(self, job: Job[Any], row_cost: float, stop_at: float) -> AsyncGenerator[None]:
+        """Yields at each tick. At `stop_at`, the job is left with the rows that it has."""
+        done_before, finished = self._work_done, asyncio.wrap_future(job.future)
+        try:
+            while (seconds_left := stop_at - time.monotonic()) > 0:
+                await asyncio.wait([finished], timeout=min(_TICK_SECONDS, seconds_left))
+                self._work_done = done_before + row_cost * len(job.rows)
+                if finished.done():
+                    finished.result()
+                    return
+                yield
+        finally:
+            job.future.cancel()
+
+    def _choose_target(self, logits: list[Floats], baseline_logits: list[Floats]) -> Floats:
         reply = self._reply
-        scores = np.concatenate(
-            [share * own for share, own in zip(reading.window_shares, integral.scores, strict=True)]
-        )
-        if not np.isfinite(scores).all():
-            raise UnsupportedError(f"the gradients are not finite in {precision_name(reply.precision)}")
-        reply.special_score = scores[~reading.is_content].sum()
-        reply.delta = scores.sum() - (reply.input_score - reply.baseline_score)
-        reply.evaluations, reply.passes = integral.evaluations, integral.passes
-        levels = self._request.levels or [pb.LEVEL_NODE if reading.nodes else pb.LEVEL_WORD]
-        replies.add_units(reply, self._model, Units(reading, scores, self._request.top_k), levels)
+        reply.prediction.CopyFrom(replies.describe_prediction(self._model, self._reading, logits))
+        reply.target = self._options.target or reply.prediction.label
+        target = target_weights(self._model.manifest.labels, reply.target, reply.against)
+        reply.input_score = float(target @ reply.prediction.logits)
+        reply.baseline_score = float(target @ replies.mean_logits(self._reading, baseline_logits))
+        return target
+
+    def _record(self, round_: Round, samples: Sequence[Sample]) -> Round | None:
+        """Returns the next round."""
+        if not all(math.isfinite(sample.value) and np.isfinite(sample.slopes).all() for sample in samples):
+            raise UnsupportedError(f"the gradients are not finite in {precision_name(round_.precision)} precision")
+        self._reply.evaluations += len(samples)
+        remaining = iter(samples)
+        for points in round_.points:
+            self._rule.record(points, list(islice(remaining, len(points.alphas))), round_.precision)
+        return self._rule.next_round()
+
+    def _out_of_time(self, cause: str) -> DeadlineError:
+        count = len(self._reading.windows)
+        remedy = f"read fewer than these {count:,} windows with max_windows, or allow" if count > 1 else "allow"
+        return DeadlineError(f"this cannot be explained by the deadline: {cause}; {remedy} more time")

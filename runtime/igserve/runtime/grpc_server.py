@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import math
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from types import SimpleNamespace
-from typing import TypeVar
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
@@ -14,12 +15,13 @@ from igserve.runtime import limits
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.service import Service
 from igserve.runtime.status import status_of
+from igserve.v1 import explainer_pb2 as pb
 from igserve.v1.explainer_pb2_grpc import add_ExplainerServiceServicer_to_server
 
 log = logging.getLogger(__name__)
 
-Request = TypeVar("Request")
-Reply = TypeVar("Reply")
+if TYPE_CHECKING:
+    Context = grpc.aio.ServicerContext[Any, Any]
 
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server binds the same port, and takes half of the calls
@@ -32,13 +34,7 @@ _SHUTDOWN_SECONDS = 5
 async def listening(service: Service, host: str, port: int) -> AsyncIterator[str]:
     """Gives the address. Port 0 takes any free one."""
     server = grpc.aio.server(options=_OPTIONS)
-    servicer = SimpleNamespace(
-        Predict=_unary(service.predict),
-        Explain=_unary(service.explain),
-        Inspect=_unary(service.inspect),
-        ListModels=_unary(service.list_models),
-    )
-    add_ExplainerServiceServicer_to_server(servicer, server)
+    add_ExplainerServiceServicer_to_server(_Servicer(service), server)
     host = f"[{host}]" if ":" in host and not host.startswith("[") else host
     try:
         port = server.add_insecure_port(f"{host}:{port}")
@@ -60,13 +56,43 @@ async def serve_until_signalled(service: Service, host: str, port: int) -> None:
         await stop.wait()
 
 
-def _unary(
-    method: Callable[[Request], Awaitable[Reply]],
-) -> Callable[[Request, "grpc.aio.ServicerContext[Request, Reply]"], Awaitable[Reply]]:
-    async def handle(request: Request, context: "grpc.aio.ServicerContext[Request, Reply]") -> Reply:
-        try:
-            return await method(request)
-        except Exception as error:
-            await context.abort(*status_of(error))
+class _Servicer:
+    def __init__(self, service: Service) -> None:
+        self._service = service
 
-    return handle
+    async def Predict(self, request: pb.PredictRequest, context: "Context") -> pb.PredictResponse:
+        async with _errors_as_statuses(context):
+            return await self._service.predict(request)
+
+    async def Explain(self, request: pb.ExplainRequest, context: "Context") -> pb.ExplainResponse:
+        async with _errors_as_statuses(context):
+            return await self._service.explain(request, _deadline(context))
+
+    async def ExplainStream(self, request: pb.ExplainStreamRequest, context: "Context") -> None:
+        async with (
+            _errors_as_statuses(context),
+            aclosing(self._service.explain_stream(request, _deadline(context))) as updates,
+        ):
+            async for update in updates:
+                await context.write(update)
+
+    async def Inspect(self, request: pb.InspectRequest, context: "Context") -> pb.InspectResponse:
+        async with _errors_as_statuses(context):
+            return await self._service.inspect(request)
+
+    async def ListModels(self, request: pb.ListModelsRequest, context: "Context") -> pb.ListModelsResponse:
+        async with _errors_as_statuses(context):
+            return await self._service.list_models(request)
+
+
+def _deadline(context: "Context") -> float:
+    seconds = context.time_remaining()
+    return math.inf if seconds is None else time.monotonic() + seconds
+
+
+@asynccontextmanager
+async def _errors_as_statuses(context: "Context") -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception as error:
+        await context.abort(*status_of(error))

@@ -40,22 +40,19 @@ class Lane(Protocol[Item, Row_co]):
         """A result for each row, in order."""
 
 
-class Finished(NamedTuple, Generic[Row]):
-    rows: list[Row]  # of all runs, in order
-    passes: int
-
-
 @dataclass(eq=False)
-class _Job:
-    lane: Lane[Any, Any]
+class Job(Generic[Row]):
+    """Cancelling its future drops the rest of its rows before the next pass."""
+
+    lane: Lane[Any, Row]
     runs: Sequence[Run[Any]]
     tokens_left: int
     next_run: int = 0
     next_row: int = 0
     passes: int = 0
     passes_missed: int = 0
-    results: list[Any] = field(default_factory=list)
-    future: Future[Finished[Any]] = field(default_factory=Future)
+    rows: list[Row] = field(default_factory=list)  # the results so far, of all runs in order
+    future: Future[list[Row]] = field(default_factory=Future)
 
     def take(self, room: int, at_least_one_row: bool) -> tuple[list[Slice[Any]], int]:
         """The next rows that fit in `room` tokens, and the room that is left."""
@@ -78,19 +75,21 @@ class Scheduler:
     """One thread owns the device. There is no batching timer: a pass takes whatever came during the last one."""
 
     def __init__(self) -> None:
-        self._jobs: list[_Job] = []  # oldest first
+        self._jobs: list[Job[Any]] = []  # oldest first
         self._changed = threading.Condition()
         self._closed = False
         self._worker = threading.Thread(target=self._work, name="igserve-device", daemon=True)
         self._worker.start()
 
-    async def run(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> Finished[Row]:
-        """Cancelling the call drops its rows before the next pass."""
-        job = _Job(lane, runs, tokens_left=sum(run.rows * run.length for run in runs))
+    async def run(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> list[Row]:
+        return await asyncio.wrap_future(self.submit(lane, runs).future)
+
+    def submit(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> Job[Row]:
+        job = Job(lane, runs, tokens_left=sum(run.rows * run.length for run in runs))
         with self._changed:
             self._jobs.append(job)
             self._changed.notify()
-        return await asyncio.wrap_future(job.future)
+        return job
 
     def close(self) -> None:
         with self._changed:
@@ -113,13 +112,13 @@ class Scheduler:
             self._changed.wait_for(lambda: self._closed or has_jobs())
             return not self._closed
 
-    def _pack(self) -> dict[_Job, list[Slice[Any]]]:
+    def _pack(self) -> dict[Job[Any], list[Slice[Any]]]:
         with self._changed:
             oldest, jobs = self._jobs[0], list(self._jobs)
         jobs.sort(key=lambda job: 0 if job is oldest and job.passes_missed >= _PATIENCE else job.tokens_left)
         lane = jobs[0].lane
         room = lane.token_budget
-        packed: dict[_Job, list[Slice[Any]]] = {}
+        packed: dict[Job[Any], list[Slice[Any]]] = {}
         for job in jobs:
             if job.lane is lane and room > 0:
                 slices, room = job.take(room, at_least_one_row=not packed)
@@ -128,7 +127,7 @@ class Scheduler:
             job.passes_missed = 0 if job in packed else job.passes_missed + 1
         return packed
 
-    def _compute(self, packed: dict[_Job, list[Slice[Any]]]) -> None:
+    def _compute(self, packed: dict[Job[Any], list[Slice[Any]]]) -> None:
         lane = next(iter(packed)).lane
         try:
             rows = iter(lane.compute([piece for slices in packed.values() for piece in slices]))
@@ -138,8 +137,8 @@ class Scheduler:
                     job.future.set_exception(error)
             return
         for job, slices in packed.items():
-            job.results.extend(next(rows) for piece in slices for _ in range(piece.start, piece.stop))
+            job.rows.extend(next(rows) for piece in slices for _ in range(piece.start, piece.stop))
             job.passes += 1
             if not job.tokens_left:
                 with suppress(InvalidStateError):
-                    job.future.set_result(Finished(job.results, job.passes))
+                    job.future.set_result(job.rows)

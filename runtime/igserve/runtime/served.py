@@ -7,20 +7,22 @@ import torch
 from safetensors.torch import load_file
 
 from igserve.runtime.backends import onnx
-from igserve.runtime.backends.device import choose_device, has_precision, token_budget
+from igserve.runtime.backends.device import choose_device, has_precision, is_faster_in_bfloat16, token_budget
 from igserve.runtime.backends.forward import ForwardLane, open_backend
-from igserve.runtime.backends.gradients import GradientLane
+from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientModel
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.reader import Reader
+from igserve.runtime.scheduler import Slice
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
 
 _DTYPES = {
-    pb.PRECISION_FLOAT32: torch.float32,
-    pb.PRECISION_BFLOAT16: torch.bfloat16,
-    pb.PRECISION_FLOAT16: torch.float16,
+    pb.PRECISION_FLOAT32: Dtypes(torch.float32, torch.float32),
+    pb.PRECISION_MIXED: Dtypes(torch.float32, torch.bfloat16),
+    pb.PRECISION_BFLOAT16: Dtypes(torch.bfloat16, torch.bfloat16),
+    pb.PRECISION_FLOAT16: Dtypes(torch.float16, torch.float16),
 }
 
 
@@ -52,17 +54,17 @@ class ServedModel:
         opened = open_backend(backend, bundle.folder, shape, weights, self.device)
         budget = settings.pass_tokens or token_budget(self.device, shape)
         self._forward_lane = ForwardLane(opened, budget)
-        self._gradient_lanes = {
-            precision: GradientLane(shape, weights, dtype, budget)
-            for precision, dtype in _DTYPES.items()
-            if has_precision(self.device, dtype)
-        }
-
+        self._gradient_lanes: dict[pb.Precision, GradientLane] = {}
         self._precision_setting = settings.precision
-        choices = {"auto": pb.PRECISION_FLOAT32} | {precision_name(each): each for each in self._gradient_lanes}
-        if settings.precision not in choices:
+        choices = {precision_name(p): p for p, dtypes in _DTYPES.items() if has_precision(self.device, dtypes.backward)}
+        if settings.precision not in ("auto", *choices):
             raise UnsupportedError(f"{self.device} has no {settings.precision} products: use {', '.join(choices)}")
-        self.precision = choices[settings.precision]
+        self._precision = choices.get(settings.precision)
+        if self.manifest.labels:
+            gradients = GradientModel(shape, weights)
+            self._gradient_lanes = {p: GradientLane(gradients, _DTYPES[p], budget) for p in choices.values()}
+            self.probe_lane = GradientLane(gradients, Dtypes(torch.float32, torch.float32, torch.bfloat16), budget)
+            self._time_forward_passes()
         log.info(
             "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
             *(self.name, self.manifest.family, self.device, backend, settings.precision, budget),
@@ -74,9 +76,22 @@ class ServedModel:
         return self._forward_lane
 
     def gradient_lane(self, precision: pb.Precision) -> GradientLane:
-        if precision not in self._gradient_lanes:
-            raise UnsupportedError(f"the server's {self.device} has no {precision_name(precision)} products")
         return self._gradient_lanes[precision]
+
+    def precision_for(self, requested: pb.Precision, is_adaptive: bool) -> pb.Precision:
+        """What a rule starts in. The caller's choice comes before the server's."""
+        chosen = requested or self._precision
+        if chosen and chosen not in self._gradient_lanes:
+            raise UnsupportedError(f"the server's {self.device} has no {precision_name(chosen)} products")
+        if not is_adaptive:
+            return chosen or pb.PRECISION_FLOAT32
+        wants_half = chosen != pb.PRECISION_FLOAT32 if chosen else is_faster_in_bfloat16(self.device)
+        return pb.PRECISION_MIXED if wants_half and pb.PRECISION_MIXED in self._gradient_lanes else pb.PRECISION_FLOAT32
+
+    def least_seconds(self, tokens: int, steps: int, precision: pb.Precision) -> float:
+        """A lower bound for an explanation: both ends go forward, and a step includes a forward pass of its own."""
+        step_cost = 1 if _DTYPES[precision].forward == torch.float32 else 0.1
+        return self._forward_lane.best_seconds_per_token * tokens * (2 + steps * step_cost)
 
     def describe(self) -> pb.Model:
         pages = self.manifest.inputs.pages
@@ -93,3 +108,10 @@ class ServedModel:
             backend=self.origin.backend,
             precision=self._precision_setting,
         )
+
+    def _time_forward_passes(self) -> None:
+        """Twice, as a backend's first pass is slow."""
+        window = self.reader.full_window()
+        rows = max(1, token_budget(self.device, self.manifest.architecture) // len(window))
+        for _ in range(2):
+            self._forward_lane.compute([Slice(window, 0, 1)] * rows)

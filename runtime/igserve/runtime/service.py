@@ -1,8 +1,10 @@
 """The service, free of any transport: protobuf in and out, and typed errors."""
 
 import asyncio
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from pathlib import Path
 
 from igserve.runtime import limits, replies
@@ -11,6 +13,7 @@ from igserve.runtime.bundle import Bundle
 from igserve.runtime.errors import BundleError, InvalidInputError, UnknownModelError
 from igserve.runtime.explanation import Explanation
 from igserve.runtime.inputs.pool import ReaderPool
+from igserve.runtime.options import ExplainOptions
 from igserve.runtime.scheduler import Run, Scheduler
 from igserve.runtime.served import ServedModel, Settings
 from igserve.runtime.status import status_of
@@ -41,7 +44,7 @@ class Service:
         async def result_for(item: pb.Input) -> pb.PredictResult:
             try:
                 reading = await self._readers.read(model.name, item, request.read)
-                logits, _ = await self._scheduler.run(lane, [Run(window, 1, len(window)) for window in reading.windows])
+                logits = await self._scheduler.run(lane, [Run(window, 1, len(window)) for window in reading.windows])
                 return pb.PredictResult(prediction=replies.describe_prediction(model, reading, logits))
             except Exception as error:
                 code, message = status_of(error)
@@ -53,11 +56,23 @@ class Service:
             reply.results.extend(await asyncio.gather(*map(result_for, items)))
         return reply
 
-    async def explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
-        model = self._model(request.model)
-        explanation = Explanation(model, request)
-        reading = await self._readers.read(model.name, request.input, request.read)
-        return await explanation.compute(self._scheduler, reading)
+    async def explain(self, request: pb.ExplainRequest, deadline: float = math.inf) -> pb.ExplainResponse:
+        """`deadline` is on the monotonic clock."""
+        explanation = await self._start_explaining(request, deadline)
+        async for _ in explanation.advance(self._scheduler):
+            pass
+        return await asyncio.to_thread(explanation.reply)
+
+    async def explain_stream(
+        self, request: pb.ExplainStreamRequest, deadline: float = math.inf
+    ) -> AsyncGenerator[pb.ExplainStreamResponse]:
+        explanation = await self._start_explaining(request.request, deadline)
+        async with aclosing(explanation.advance(self._scheduler)) as events:
+            async for has_new_answer in events:
+                best = await asyncio.to_thread(explanation.reply) if has_new_answer else None
+                yield pb.ExplainStreamResponse(progress=explanation.progress(), explanation=best)
+        last = await asyncio.to_thread(explanation.reply)
+        yield pb.ExplainStreamResponse(progress=pb.Progress(fraction_done=1, seconds_left=0), explanation=last)
 
     async def inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
         model = self._model(request.model)
@@ -77,6 +92,11 @@ class Service:
 
     async def list_models(self, request: pb.ListModelsRequest) -> pb.ListModelsResponse:
         return pb.ListModelsResponse(models=[model.describe() for model in self._models.values()])
+
+    async def _start_explaining(self, request: pb.ExplainRequest, deadline: float) -> Explanation:
+        model = self._model(request.model)
+        options = ExplainOptions(model, request)
+        return Explanation(model, options, await self._readers.read(model.name, request.input, request.read), deadline)
 
     def _model(self, name: str) -> ServedModel:
         if name in self._models:

@@ -5,7 +5,7 @@ import uuid
 
 from grpc import StatusCode
 
-from igserve.runtime.errors import InvalidInputError, UnknownModelError, UnsupportedError
+from igserve.runtime.errors import DeadlineError, InvalidInputError, UnknownModelError, UnsupportedError
 
 log = logging.getLogger(__name__)
 
@@ -13,6 +13,7 @@ _CODES: dict[type[Exception], StatusCode] = {
     InvalidInputError: StatusCode.INVALID_ARGUMENT,
     UnknownModelError: StatusCode.NOT_FOUND,
     UnsupportedError: StatusCode.FAILED_PRECONDITION,
+    DeadlineError: StatusCode.DEADLINE_EXCEEDED,
 }
 _MAX_MESSAGE_LENGTH = 600  # messages quote the request and travel, escaped, in trailers that clients cap at 8 KB
 

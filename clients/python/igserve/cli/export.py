@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from igserve.export.exporter import Exported
 
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
-_PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,9 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read_checks(path: Path) -> list[tuple[str, pb.Input]]:
-    is_page = _PAGE_SUFFIXES.intersection(suffix.lower() for suffix in path.suffixes)
     checks = []
-    for item in [items.from_page_file(path)] if is_page else items.from_row_file(path):
+    for item in [items.from_page_file(path)] if items.is_page_file(path) else items.from_row_file(path):
         try:
             checks.append((str(item.id), to_message(item.load())))
         except (CommandError, IgserveError) as error:

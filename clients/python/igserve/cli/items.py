@@ -1,22 +1,38 @@
 """The inputs that a command line names."""
 
 import argparse
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from igserve.cli.errors import CommandError
 from igserve.cli.rows import Row, read_bytes, read_rows
 from igserve.client import Input, Page, Pair, Text
 
+_PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
+_INPUT_CELLS = ("text", "pair", "html", "file", "charset")
+
 
 @dataclass(frozen=True)
 class Item:
     id: str | None  # None for --text
-    load: Callable[[], Input]  # late, so that one bad file fails only its own item
+    cells: dict[str, str]  # the input, as a row of a --file would give it
     target: str | None = None
     against: str | None = None
+    label: str | None = None
+    problem: str | None = None
+
+    def load(self) -> Input:
+        """Files are read only now, so that a bad one fails just its own item."""
+        cells = self.cells
+        if self.problem:
+            raise CommandError(self.problem)
+        if cells.get("html"):
+            return Page(cells["html"])
+        if "text" in cells:
+            return Pair(cells["text"], cells["pair"]) if "pair" in cells else Text(cells["text"])
+        if cells.get("file"):
+            return Page(read_bytes(Path(cells["file"])), charset=cells.get("charset"))
+        raise CommandError("the row has no text, premise, html or file")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--html", nargs="+", type=Path, metavar="FILE", help="pages, plain or .gz")
     source.add_argument("--file", type=Path, help="JSON Lines or CSV, with an input in each row")
     parser.add_argument("--pair", metavar="TEXT", help="the second of a pair")
-    parser.add_argument("--charset", help="the pages' encoding (default: detected)")
 
 
 def from_arguments(arguments: argparse.Namespace) -> list[Item]:
     if arguments.text is not None:
-        return [Item(None, lambda: _texts(arguments.text, arguments.pair))]
+        return [Item(None, {"text": arguments.text} | ({} if arguments.pair is None else {"pair": arguments.pair}))]
     if arguments.pair is not None:
         raise CommandError("--pair goes with --text")
     if arguments.html:
@@ -38,33 +53,35 @@ def from_arguments(arguments: argparse.Namespace) -> list[Item]:
     return from_row_file(arguments.file, arguments.charset)
 
 
-def from_page_file(path: Path, charset: str | None = None) -> Item:
-    return Item(str(path), lambda: Page(read_bytes(path), charset=charset))
+def is_page_file(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in _PAGE_SUFFIXES
+
+
+def from_page_file(path: Path, charset: str | None = None, label: str | None = None) -> Item:
+    return Item(str(path), _file_cells(path, charset), label=label)
+
+
+def from_label_folders(folder: Path, charset: str | None) -> list[Item]:
+    """The pages under FOLDER/LABEL/, at any depth. Hidden files, such as those that macOS adds, are passed over."""
+    paths = [
+        path.relative_to(folder) for path in sorted(folder.glob("*/**/*")) if is_page_file(path) and path.is_file()
+    ]
+    shown = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
+    return [from_page_file(folder / path, charset, label=path.parts[0]) for path in shown]
 
 
 def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
-    return [
-        Item(
-            row.cells.get("id") or f"{path}:{row.line}",
-            partial(_row_input, row, path.parent, charset),
-            row.cells.get("target") or None,
-            row.cells.get("against") or None,
+    def item(row: Row) -> Item:
+        cells = {name: row.cells[name] for name in _INPUT_CELLS if name in row.cells}
+        if cells.get("file"):
+            cells |= _file_cells(path.parent / cells["file"], cells.get("charset") or charset)
+        target, against, label = (
+            row.cells[name].strip() if name in row.cells else None for name in ("target", "against", "label")
         )
-        for row in read_rows(path)
-    ]
+        return Item(row.cells.get("id") or f"{path}:{row.line}", cells, target, against, label, row.problem)
+
+    return [item(row) for row in read_rows(path)]
 
 
-def _texts(text: str, pair: str | None) -> Input:
-    return Text(text) if pair is None else Pair(text, pair)
-
-
-def _row_input(row: Row, folder: Path, charset: str | None) -> Input:
-    if row.problem:
-        raise CommandError(row.problem)
-    if row.cells.get("html"):
-        return Page(row.cells["html"])
-    if "text" in row.cells:
-        return _texts(row.cells["text"], row.cells.get("pair"))
-    if row.cells.get("file"):
-        return Page(read_bytes(folder / row.cells["file"]), charset=charset)
-    raise CommandError("the row has no text, premise, html or file")
+def _file_cells(path: Path, charset: str | None) -> dict[str, str]:
+    return {"file": str(path.absolute())} | ({"charset": charset} if charset else {})

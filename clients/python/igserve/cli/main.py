@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from igserve.cli import export, queries, serve
+from igserve.cli import evaluate, export, queries, serve
 from igserve.cli.errors import FAILED, CommandError, exit_status
 from igserve.cli.terminal import complain
 from igserve.client import IgserveError
@@ -19,6 +19,7 @@ _COMMANDS = {
     "predict": ("classify inputs", queries.add_predict_arguments, queries.predict),
     "explain": ("show why the model decided as it did", queries.add_explain_arguments, queries.explain),
     "inspect": ("show what the model would read", queries.add_inspect_arguments, queries.inspect),
+    "evaluate": ("score a model, and its explanations, on labelled data", evaluate.add_arguments, evaluate.run),
     "models": ("list a server's models", queries.add_server_arguments, queries.models),
 }
 

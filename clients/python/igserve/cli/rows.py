@@ -19,6 +19,8 @@ _COLUMNS = {
     "pair": ("pair", "text_pair", "hypothesis", "sentence2"),
     "html": ("html",),
     "file": ("file",),
+    "charset": ("charset",),
+    "label": ("label", "gold_label"),
     "id": ("id",),
     "target": ("target",),
     "against": ("against",),

@@ -1,6 +1,6 @@
 """Results, for a person at a terminal."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
@@ -14,6 +14,8 @@ Unit = TypeVar("Unit", Token, Word, Node)
 _FOR, _AGAINST = (60, 140, 230), (240, 140, 30)  # blue and orange, which colour-blind readers can tell apart
 _TEXT_WIDTH = 56
 _ROWS_SHOWN = 12
+_SMALLEST_CHANGE = 0.1  # in logits
+_SMALLEST_NET_SHARE = 0.05  # of the scores' absolute sum; below it they nearly all cancel
 
 
 def show_prediction(prediction: Prediction) -> None:
@@ -33,14 +35,19 @@ def show_explanation(explanation: Explanation, top_k: int | None) -> None:
     show_prediction(e.prediction)
     subject = f"{e.target} rather than {e.against}" if e.against else e.target
     special = f", special tokens {e.special_score:+.3f}" if e.special_score else ""
+    estimate = "error unknown" if e.error_estimate is None else f"estimated error {e.error_estimate:.1%}"
     show(
         f"Why {subject}: score {e.input_score:+.3f}, against {e.baseline_score:+.3f} at the {e.baseline} baseline",
-        styled(f"{e.evaluations} evaluations in {e.precision}, delta {e.delta:+.3f}{special}", "dim"),
+        styled(f"{e.evaluations} evaluations ({e.precision}), {estimate}, delta {e.delta:+.3f}{special}", "dim"),
+        *(styled(caution, "bold") for caution in _cautions(e)),
     )
     count = top_k or _ROWS_SHOWN
     if e.nodes:
-        rows = [(_score(node), excerpt(node.text, _TEXT_WIDTH), node.xpath) for node in _ranked(e.nodes, count)]
-        _show_ranked(("score", "text", "xpath"), rows, len(e.nodes), "nodes")
+        rows = [
+            (_score(node), f"{node.structure_score:+.4f}", excerpt(node.text, _TEXT_WIDTH), node.xpath)
+            for node in _ranked(e.nodes, count)
+        ]
+        _show_ranked(("score", "structure", "text", "xpath"), rows, len(e.nodes), "nodes")
     if e.words:
         if not e.prediction.coverage.nodes_total:
             show("", *_tinted(e.words))
@@ -86,6 +93,14 @@ def show_models(models: Sequence[Model]) -> None:
         for m in models
     ]
     show_table(("name", "family", "reads", "device", "backend", "precision", "bundle", "labels"), rows)
+
+
+def _cautions(e: Explanation) -> Iterator[str]:
+    if e.converged is False:
+        yield f"This answer did not converge to {e.tolerance:.2%}: allow more --max-steps, or a longer --timeout."
+    pulls = sum(abs(unit.score or 0) for unit in e.nodes or e.words or e.tokens)
+    if abs(e.input_score - e.baseline_score) < max(_SMALLEST_CHANGE, _SMALLEST_NET_SHARE * pulls):
+        yield "The input and the baseline score almost the same, so these scores mean little. Try another --baseline."
 
 
 def _coverage(coverage: Coverage) -> str:

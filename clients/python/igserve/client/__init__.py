@@ -11,7 +11,9 @@ from igserve.client.results import (
     Node,
     Origin,
     Prediction,
+    Progress,
     Token,
+    Update,
     Window,
     Word,
 )
@@ -31,8 +33,10 @@ __all__ = [
     "Page",
     "Pair",
     "Prediction",
+    "Progress",
     "Text",
     "Token",
+    "Update",
     "Window",
     "Word",
 ]

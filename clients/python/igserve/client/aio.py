@@ -1,7 +1,7 @@
 """The asyncio client."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Iterable
 from typing import Any, Self, Unpack, overload
 
 import grpc
@@ -10,7 +10,7 @@ from igserve.client import calls
 from igserve.client.calls import Call, ExplainOptions, InspectOptions, Options, Result
 from igserve.client.errors import IgserveError, translated, unreachable
 from igserve.client.inputs import Input
-from igserve.client.results import Explanation, Inspection, Model, Prediction
+from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 
 
@@ -46,6 +46,16 @@ class AsyncClient:
 
     async def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation:
         return await self._make(calls.explain(item, options))
+
+    async def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> AsyncGenerator[Update]:
+        call = calls.explain_stream(item, options)
+        replies = self._stub.ExplainStream(call.request, timeout=call.timeout)
+        try:
+            with translated(self.address):
+                async for reply in replies:
+                    yield call.read_reply(reply)
+        finally:
+            replies.cancel()
 
     async def inspect(self, item: Input, **options: Unpack[InspectOptions]) -> Inspection:
         return await self._make(calls.inspect(item, options))

@@ -4,13 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 
-from google.protobuf.message import Message
-
 from igserve.client.decoding import decode, decode_predictions
 from igserve.client.enums import number_of
 from igserve.client.errors import IgserveError, invalid
 from igserve.client.inputs import Input, to_message
-from igserve.client.results import Explanation, Inspection, Model, Prediction
+from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
 from igserve.v1 import explainer_pb2 as pb
 
 Result = TypeVar("Result")
@@ -38,6 +36,8 @@ class ExplainOptions(InspectOptions, total=False):
     target: str | None
     against: str | None
     baseline: str | None
+    tolerance: float | None
+    max_steps: int | None
     steps: int | None
     rule: str | None
     precision: str | None
@@ -46,7 +46,7 @@ class ExplainOptions(InspectOptions, total=False):
 
 class Call(NamedTuple, Generic[Result]):
     method: str
-    request: Message
+    request: Any
     read_reply: Callable[[Any], Result]
     timeout: float | None
 
@@ -76,6 +76,11 @@ def explain(item: Input, options: ExplainOptions) -> Call[Explanation]:
     with _checked(options, ExplainOptions):
         request = pb.ExplainRequest(input=to_message(item), **_request_fields(options))
     return Call("Explain", request, lambda reply: decode(Explanation, reply), options.get("timeout"))
+
+
+def explain_stream(item: Input, options: ExplainOptions) -> Call[Update]:
+    request = pb.ExplainStreamRequest(request=explain(item, options).request)
+    return Call("ExplainStream", request, lambda reply: decode(Update, reply), options.get("timeout"))
 
 
 def inspect(item: Input, options: InspectOptions) -> Call[Inspection]:

@@ -44,7 +44,8 @@ def _field_reader(field: Any, hint: Any) -> Callable[[Message], Any]:
             return lambda message: [decode(item_kind, item) for item in getattr(message, name)]
         return lambda message: list(getattr(message, name))
     if field.message_type:
-        return lambda message: decode(hint, getattr(message, name))
+        kind = (get_args(hint) or [hint])[0]  # of `Kind | None`
+        return lambda message: decode(kind, getattr(message, name)) if message.HasField(name) else None
     if field.enum_type:
         names = enums.names(getattr(pb, field.enum_type.name))
         return lambda message: names.get(getattr(message, name), "unknown")

@@ -63,6 +63,8 @@ class Node:
     end: int | None
     score: float | None
     normalized: float | None
+    structure_score: float | None
+    text_score: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,12 +89,27 @@ class Explanation:
     input_score: float
     baseline_score: float
     special_score: float
+    tolerance: float | None
+    error_estimate: float | None
+    converged: bool | None
     delta: float
     evaluations: int
     passes: int
     tokens: list[Token]
     words: list[Word]
     nodes: list[Node]
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    fraction_done: float
+    seconds_left: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Update:
+    progress: Progress
+    explanation: Explanation | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """The blocking client."""
 
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any, Self, Unpack, overload
 
 import grpc
@@ -9,7 +9,7 @@ from igserve.client import calls
 from igserve.client.calls import Call, ExplainOptions, InspectOptions, Options, Result
 from igserve.client.errors import IgserveError, translated, unreachable
 from igserve.client.inputs import Input
-from igserve.client.results import Explanation, Inspection, Model, Prediction
+from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 
 
@@ -46,6 +46,16 @@ class Client:
 
     def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation:
         return self._make(calls.explain(item, options))
+
+    def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> Generator[Update]:
+        """The last update holds the final answer. Closing the generator sooner stops the server's work."""
+        call = calls.explain_stream(item, options)
+        replies = self._stub.ExplainStream(call.request, timeout=call.timeout)
+        try:
+            with translated(self.address):
+                yield from map(call.read_reply, replies)
+        finally:
+            replies.cancel()
 
     def inspect(self, item: Input, **options: Unpack[InspectOptions]) -> Inspection:
         return self._make(calls.inspect(item, options))

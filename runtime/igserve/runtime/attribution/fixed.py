@@ -1,34 +1,39 @@
 """Integration with a fixed rule, whose points are all known up front."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.path import Path, Points, Sample
-from igserve.runtime.scheduler import Lane, Run, Scheduler
+from igserve.runtime.attribution.quadrature import points_and_weights
+from igserve.runtime.attribution.rule import Integral, Round
+from igserve.v1 import explainer_pb2 as pb
 
-_TOKENS_IN_FLIGHT = 1_000_000  # slopes are summed this often, so that memory does not grow with steps x windows
-
-
-class Integral(NamedTuple):
-    scores: list[Floats]  # for each path, (length,)
-    evaluations: int
-    passes: int
+_TOKENS_IN_A_ROUND = 1_000_000  # slopes are summed this often, so that memory does not grow with steps x windows
 
 
-async def integrate_fixed(
-    scheduler: Scheduler, lane: Lane[Points, Sample], paths: Sequence[Path], alphas: Floats, weights: Floats
-) -> Integral:
-    steps = len(alphas)
-    group_size = max(1, _TOKENS_IN_FLIGHT // (steps * len(paths[0].window)))
-    scores, passes = [], 0
-    for first in range(0, len(paths), group_size):
-        runs = [Run(Points(path, alphas), steps, len(path.window)) for path in paths[first : first + group_size]]
-        finished = await scheduler.run(lane, runs)
-        passes += finished.passes
-        for start in range(0, len(finished.rows), steps):
-            slopes = [sample.slopes for sample in finished.rows[start : start + steps]]
-            scores.append(np.einsum("s,st->t", weights, slopes))
-    return Integral(scores, steps * len(paths), passes)
+class FixedRule:
+    def __init__(self, paths: Sequence[Path], rule: pb.Rule, steps: int, precision: pb.Precision) -> None:
+        self._paths, self._precision = paths, precision
+        self._alphas, self._weights = points_and_weights(rule, steps)
+        self._scores: list[Floats] = []  # of the paths that are done
+
+    def next_round(self) -> Round | None:
+        count = max(1, _TOKENS_IN_A_ROUND // (len(self._alphas) * len(self._paths[0].window)))
+        paths = self._paths[len(self._scores) :][:count]
+        return Round([Points(path, self._alphas) for path in paths], self._precision) if paths else None
+
+    def record(self, points: Points, samples: Sequence[Sample], precision: pb.Precision) -> None:
+        if len(samples) == len(self._alphas):
+            slopes = [sample.slopes for sample in samples]
+            self._scores.append(points.path.share * np.einsum("s,sct->ct", self._weights, slopes))
+
+    def has_answer(self) -> bool:
+        return len(self._scores) == len(self._paths)
+
+    def integral(self) -> Integral:
+        return Integral(np.concatenate(self._scores, axis=1), self._precision)
+
+    def expected_evaluations(self) -> int:
+        return len(self._alphas) * len(self._paths)

@@ -9,12 +9,17 @@ from igserve.runtime.inputs.window import Window
 from igserve.runtime.manifest import SpecialTokens
 from igserve.v1 import explainer_pb2 as pb
 
+# The channels of slopes and scores. A page has both. Its m is the embedding of its real tokens with the padding XPath.
+TOTAL = 0  # along x - b
+STRUCTURE = 1  # along x - m
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Path:
     baseline: Window  # b
     window: Window  # x
     target: Floats  # (labels,); F is this times the logits
+    share: float  # the window's weight in the whole input
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +34,8 @@ class Sample(NamedTuple):
     """A path at one point."""
 
     value: float  # F
-    slopes: Floats  # (length,): each token's gradient of F, times its x - b. They sum to dF/dalpha.
+    slopes: Floats  # (channels, length): each token's gradient of F, along a direction. TOTAL's sum to dF/dalpha.
+    rounded_slopes: Floats | None = None  # from a probe: the same, as mixed precision gives them
 
 
 def baseline_of(window: Window, baseline: pb.Baseline, special: SpecialTokens) -> Window:

@@ -5,7 +5,6 @@ from functools import lru_cache
 import numpy as np
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.errors import InvalidInputError
 from igserve.v1 import explainer_pb2 as pb
 
 _RIEMANN_OFFSETS = {pb.RULE_RIEMANN_LEFT: 0.0, pb.RULE_RIEMANN_MIDDLE: 0.5, pb.RULE_RIEMANN_RIGHT: 1.0}
@@ -13,9 +12,6 @@ _RIEMANN_OFFSETS = {pb.RULE_RIEMANN_LEFT: 0.0, pb.RULE_RIEMANN_MIDDLE: 0.5, pb.R
 
 @lru_cache(maxsize=32)
 def points_and_weights(rule: pb.Rule, steps: int) -> tuple[Floats, Floats]:
-    least = 2 if rule == pb.RULE_RIEMANN_TRAPEZOID else 1
-    if steps < least:
-        raise InvalidInputError(f"steps must be at least {least}")
     if rule == pb.RULE_GAUSS_LEGENDRE:
         points, weights = np.polynomial.legendre.leggauss(steps)
         return (points + 1) / 2, weights / 2

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from igserve.runtime.arrays import Floats, Ints
+from igserve.runtime.attribution.path import STRUCTURE, TOTAL
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.inputs.window import NO_NODE
 from igserve.v1 import explainer_pb2 as pb
@@ -15,7 +16,7 @@ Unit = TypeVar("Unit", pb.Token, pb.Word, pb.Node)
 
 
 class Units:
-    """`scores` has one for every position of every window. Text is cut from the input, never decoded from ids."""
+    """`scores` is (channels, positions of all windows). Text is cut from the input, never decoded from ids."""
 
     def __init__(self, reading: Reading, scores: Floats | None = None, top_k: int | None = None) -> None:
         self._reading = reading
@@ -38,7 +39,7 @@ class Units:
             node = None if nodes[index] == NO_NODE else nodes[index]
             return pb.Token(id=ids[index], text=text, special=special, window=window_of[index], node=node)
 
-        return self._select(token, len(ids), self._scores)
+        return self._select(token, len(ids), None if self._scores is None else self._scores[TOTAL])
 
     def words(self) -> Iterator[pb.Word]:
         firsts = self._first_tokens_of_words()
@@ -65,14 +66,18 @@ class Units:
         for owner, fragment in zip(nodes.node_of_fragment.tolist(), self._reading.fragments, strict=True):
             texts[owner].append(fragment)
 
+        totals, structures = (self._sums(node_of_token, count, channel) for channel in (TOTAL, STRUCTURE))
+
         def node(index: int) -> pb.Node:
             element = nodes.element_of_node[index]
             unit = pb.Node(xpath=elements.xpath(element), text=" ".join(texts[index]), token_count=token_counts[index])
             if elements.starts:
                 unit.start, unit.end = elements.starts[element], elements.ends[element]
+            if totals is not None and structures is not None:
+                unit.structure_score, unit.text_score = structures[index], totals[index] - structures[index]
             return unit
 
-        return self._select(node, count, self._sums(node_of_token, count))
+        return self._select(node, count, totals)
 
     def _select(self, describe: Callable[[int], Unit], count: int, scores: Floats | None) -> Iterator[Unit]:
         kept = np.arange(count)
@@ -85,14 +90,14 @@ class Units:
                 unit.score, unit.normalized = scores[index], scores[index] / self._norm
             yield unit
 
-    def _sums(self, unit_of_token: Ints, count: int) -> Floats | None:
+    def _sums(self, unit_of_token: Ints, count: int, channel: int = TOTAL) -> Floats | None:
         if self._scores is None:
             return None
-        return np.bincount(unit_of_token, self._scores[self._is_content], count).astype(np.float64)
+        return np.bincount(unit_of_token, self._scores[channel, self._is_content], count).astype(np.float64)
 
     @cached_property
     def _norm(self) -> float:
-        return 1.0 if self._scores is None else float(np.sqrt(np.square(self._scores).sum())) or 1.0
+        return 1.0 if self._scores is None else float(np.sqrt(np.square(self._scores[TOTAL]).sum())) or 1.0
 
     def _text(self, first_token: int, last_token: int) -> str:
         fragment = self._reading.fragments[self._fragment_of_token[first_token]]

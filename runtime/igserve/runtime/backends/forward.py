@@ -1,5 +1,7 @@
 """Forward passes: windows to logits, on any backend."""
 
+import math
+import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
@@ -50,13 +52,16 @@ class ForwardLane:
     def __init__(self, backend: Backend, token_budget: int) -> None:
         self._backend = backend
         self.token_budget = token_budget
+        self.best_seconds_per_token = math.inf
 
     def compute(self, slices: Sequence[Slice[Window]]) -> list[Floats]:
-        windows = [piece.item for piece in slices]
+        started, windows = time.perf_counter(), [piece.item for piece in slices]
         logits: dict[int, Floats] = {}
         for batch in _batches_of_like_length([len(window) for window in windows]):
             _, batch_logits = forward(self._backend, [windows[index] for index in batch])
             logits.update(zip(batch, batch_logits, strict=True))
+        seconds_per_token = (time.perf_counter() - started) / sum(map(len, windows))
+        self.best_seconds_per_token = min(self.best_seconds_per_token, seconds_per_token)
         return [logits[index] for index in range(len(windows))]
 
 

@@ -1,7 +1,6 @@
 """Gradient passes: many points of many paths, forward and backward, reduced to a number for each token."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -13,7 +12,8 @@ from igserve.runtime.inputs.window import pad
 from igserve.runtime.manifest import Architecture
 from igserve.runtime.model.embedder import Embedder
 from igserve.runtime.model.encoder import Head, Stack
-from igserve.runtime.model.packed import Block, FastProducts, PackedBatch
+from igserve.runtime.model.frozen import FrozenProducts
+from igserve.runtime.model.packed import Block, PackedBatch
 from igserve.runtime.model.weights import Weights
 from igserve.runtime.scheduler import Slice
 
@@ -21,67 +21,77 @@ _FLOAT16_GRADIENT_SCALE = 256.0  # lifts small gradients out of float16's subnor
 _EMBEDDED_PATHS_KEPT = 4
 
 
+class Dtypes(NamedTuple):
+    """Of the matrix products."""
+
+    forward: torch.dtype
+    backward: torch.dtype
+    check: torch.dtype | None = None  # of a second backward pass, to compare with the first
+
+
 class Line(NamedTuple):
     """A path on the device."""
 
     start: Tensor  # (length, hidden): b
-    direction: Tensor  # (length, hidden): x - b
+    directions: Tensor  # (channels, length, hidden): x - b, and for a page also x - m
     target: Tensor  # (labels,)
     alphas: Tensor  # (rows,)
 
 
 class GradientModel:
-    def __init__(self, shape: Architecture, weights: Weights, dtype: torch.dtype) -> None:
+    def __init__(self, shape: Architecture, weights: Weights) -> None:
+        self._products = FrozenProducts()
         self._embedder = Embedder(shape, weights)
-        self._stack = Stack(shape, weights, FastProducts(dtype), first_token_only=True)
+        self._stack = Stack(shape, weights, self._products, first_token_only=True)
         self._head = Head(shape, weights)
         self._device = self._embedder.words.device
-        self._scale = _FLOAT16_GRADIENT_SCALE if dtype == torch.float16 else 1.0
 
     def embed(self, points: Points) -> Line:
         path = points.path
-        windows = [path.window] if path.baseline.zeroed else [path.window, path.baseline]
-        ends = self._embedder(*(torch.from_numpy(ids).to(self._device) for ids in pad(windows)[0]))
-        start = torch.zeros_like(ends[0]) if path.baseline.zeroed else ends[1]
-        return Line(start, ends[0] - start, self._to_device(path.target), self._to_device(points.alphas))
+        windows = [path.window, path.baseline, *([path.window.without_structure()] if path.window.xpaths else [])]
+        embedded = self._embedder(*(torch.from_numpy(ids).to(self._device) for ids in pad(windows)[0]))
+        if path.baseline.zeroed:
+            embedded[1] = 0
+        directions = embedded[0] - embedded[1:]
+        return Line(embedded[1], directions, self._to_device(path.target), self._to_device(points.alphas))
 
-    def differentiate(self, lines: Sequence[Line]) -> tuple[Tensor, Tensor]:
-        """F for each row, (rows,), and the slope of each token of each row, (tokens,)."""
+    def differentiate(self, lines: Sequence[Line], dtypes: Dtypes) -> tuple[Tensor, Tensor]:
+        """F for each row, (rows,), and the slopes of each token of each row, (backward passes, channels, tokens)."""
         batch = PackedBatch([Block(len(line.alphas), len(line.start)) for line in lines])
-        points = [torch.addcmul(line.start, line.alphas[:, None, None], line.direction) for line in lines]
+        points = [torch.addcmul(line.start, line.alphas[:, None, None], line.directions[0]) for line in lines]
         hidden = torch.cat([block.flatten(0, 1) for block in points]).requires_grad_()
         targets = torch.cat([line.target.expand(len(line.alphas), -1) for line in lines])
+        self._products.dtype = dtypes.forward
         values = (self._head(self._stack(hidden, batch)) * targets).sum(1)
-        (gradients,) = torch.autograd.grad(values.sum() * self._scale, hidden)
-        slopes = [
-            (block.view(-1, *line.direction.shape) * line.direction).sum(2).flatten()
-            for block, line in zip(gradients.split(batch.token_counts), lines, strict=True)
-        ]
-        return values.detach(), torch.cat(slopes) / self._scale
+
+        def slopes_in(dtype: torch.dtype) -> Tensor:
+            self._products.dtype = dtype
+            scale = _FLOAT16_GRADIENT_SCALE if dtype == torch.float16 else 1.0
+            (gradients,) = torch.autograd.grad(values.sum() * scale, hidden, retain_graph=dtypes.check is not None)
+            blocks = zip(gradients.split(batch.token_counts), lines, strict=True)
+            slopes = [(block.view(-1, *line.start.shape) * line.directions[:, None]).sum(3) for block, line in blocks]
+            return torch.cat([block.flatten(1) for block in slopes], dim=1) / scale
+
+        return values.detach(), torch.stack([slopes_in(dtype) for dtype in (dtypes.backward, dtypes.check) if dtype])
 
     def _to_device(self, array: Floats) -> Tensor:
         return torch.from_numpy(array).to(self._device, torch.float32)
 
 
 class GradientLane:
-    def __init__(self, shape: Architecture, weights: Weights, dtype: torch.dtype, token_budget: int) -> None:
-        self._shape, self._weights, self._dtype = shape, weights, dtype
+    def __init__(self, model: GradientModel, dtypes: Dtypes, token_budget: int) -> None:
+        self._model = model
+        self._dtypes = dtypes
         self.token_budget = token_budget
         self._unfinished: dict[Points, Line] = {}  # runs that go on in a later pass, least recently used first
 
-    @cached_property
-    def _model(self) -> GradientModel:
-        """Packing copies the weights, so it waits for the first pass in this precision."""
-        return GradientModel(self._shape, self._weights, self._dtype)
-
     def compute(self, slices: Sequence[Slice[Points]]) -> list[Sample]:
-        values, slopes = self._model.differentiate([self._line(piece) for piece in slices])
+        values, slopes = self._model.differentiate([self._line(piece) for piece in slices], self._dtypes)
         lengths = [len(piece.item.path.window) for piece in slices for _ in range(piece.start, piece.stop)]
-        # Copied out of Torch's memory, where small blocks that live long would pin a pass's large ones.
-        all_slopes, end = slopes.cpu().numpy().copy(), 0
+        all_slopes, end = slopes.cpu().numpy(), 0
         samples = []
         for value, length in zip(values.tolist(), lengths, strict=True):
-            samples.append(Sample(value, all_slopes[end : end + length]))
+            samples.append(Sample(value, *all_slopes[..., end : end + length].copy()))  # so it holds no other row alive
             end += length
         return samples
 

@@ -1,47 +1,13 @@
-"""Operators for the gradient path: no padding, fused projections, and products in a chosen precision."""
+"""The gradient path's batches: rows of any lengths, end to end, with no padding."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from igserve.runtime.model import onednn
-from igserve.runtime.model.plain import Linear
-from igserve.runtime.model.weights import Affine
-
-
-class CastLinear(Linear):
-    def forward(self, inputs: Tensor) -> Tensor:
-        return super().forward(inputs.to(self.weight.dtype))
-
-
-class FusedProjections(nn.Module):
-    def __init__(self, linear: nn.Module, count: int) -> None:
-        super().__init__()
-        self.linear = linear
-        self.count = count
-
-    def forward(self, inputs: Tensor) -> Sequence[Tensor]:
-        return torch.chunk(self.linear(inputs), self.count, dim=-1)
-
-
-class FastProducts:
-    """Products that take and give `dtype`. Adding one to the residual stream brings it back to float32."""
-
-    def __init__(self, dtype: torch.dtype) -> None:
-        self.dtype = dtype
-
-    def linear(self, affine: Affine) -> nn.Module:
-        cast = Affine(affine.weight.to(self.dtype), affine.bias.to(self.dtype))
-        if cast.weight.device.type == "cpu" and onednn.supports(self.dtype):
-            return onednn.PrepackedLinear(cast)
-        return CastLinear(cast)
-
-    def projections(self, *affines: Affine) -> nn.Module:
-        weights, biases = zip(*affines, strict=True)
-        return FusedProjections(self.linear(Affine(torch.cat(weights), torch.cat(biases))), len(affines))
+_SHORTEST_HALF_ATTENTION = 384  # on a CPU, the half-precision backward kernel is slower than float32's on shorter rows
 
 
 class Block(NamedTuple):
@@ -63,8 +29,9 @@ class PackedBatch:
         query_counts = self.token_counts if len(query) == len(key) else self.row_counts
         pieces = _split(query, query_counts), _split(key, self.token_counts), _split(value, self.token_counts)
         contexts = []
-        for rows, *inputs in zip(self.row_counts, *pieces, strict=True):
-            by_head = [tensor.view(rows, -1, heads, head_size).transpose(1, 2) for tensor in inputs]
+        for (rows, length), *inputs in zip(self.blocks, *pieces, strict=True):
+            dtype = torch.float32 if query.is_cpu and length < _SHORTEST_HALF_ATTENTION else query.dtype
+            by_head = [tensor.to(dtype).view(rows, -1, heads, head_size).transpose(1, 2) for tensor in inputs]
             context = F.scaled_dot_product_attention(by_head[0], by_head[1], by_head[2])
             contexts.append(context.transpose(1, 2).reshape(-1, heads * head_size))
         return _join(contexts)

@@ -1,0 +1,183 @@
+"""`igserve evaluate`."""
+
+import argparse
+import itertools
+import json
+import random
+import statistics
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+from igserve.cli import items, queries
+from igserve.cli.errors import BAD_INPUT, CommandError
+from igserve.cli.items import Item
+from igserve.cli.progress import progress_bar
+from igserve.cli.terminal import complain, show, show_json, show_table
+from igserve.client import Client, IgserveError, Model
+from igserve.client.evaluation import DELETED_SHARES, Confusion, Drops, deletion_drops
+
+Result = TypeVar("Result")
+
+_CALLS_IN_FLIGHT = 16  # so that the server's passes are full
+_NO_LABEL = ("", "-")  # the latter is SNLI's mark for a pair that its annotators split on
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, help="JSON Lines or CSV with a label column, or a folder for each label")
+    parser.add_argument(
+        "--misclassified", type=Path, metavar="FILE", help="default: misclassified.jsonl, numbered if that exists"
+    )
+    parser.add_argument("--faithfulness", action="store_true", help="also explain inputs, and delete their top parts")
+    parser.add_argument("--sample", type=queries.count, default=100, metavar="N", help="inputs for that (default: 100)")
+    queries.add_model_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    data, options = arguments.data, queries.options_of(arguments)
+    found = (
+        items.from_label_folders(data, arguments.charset)
+        if data.is_dir()
+        else items.from_row_file(data, arguments.charset)
+    )
+    labelled = [item for item in found if item.label not in _NO_LABEL]
+    if not any(item.label for item in labelled):
+        raise CommandError(
+            f"{data} has no labelled inputs: rows need a label column, and pages a folder for each label"
+        )
+    out = _output_path(arguments.misclassified, data)
+
+    with queries.connected(arguments) as client:
+        confusion = Confusion(_model(client, arguments).labels)
+        true_labels = _match_labels(labelled, confusion.labels)
+
+        def predict(item: Item) -> str:
+            loaded = item.load()
+            if item.label is None:
+                raise CommandError("the row has no label")
+            prediction = client.predict(loaded, **options)
+            if arguments.faithfulness and not prediction.probabilities:
+                raise CommandError("faithfulness needs probabilities, and this is a regression model")
+            return prediction.label
+
+        answered, wrong = [], []
+        for item, predicted in _for_each("Predicting", labelled, predict):
+            true = true_labels[item.label]
+            confusion.counts[true, predicted] += 1
+            answered.append(item)
+            if predicted != true:
+                wrong.append({"id": item.id, **item.cells, "label": true, "target": predicted, "against": true})
+        if not answered:
+            raise CommandError(f"none of the {len(labelled):,} inputs could be classified")
+        summary: dict[str, Any] = {
+            "accuracy": confusion.correct / len(answered),
+            "correct": confusion.correct,
+            "evaluated": len(answered),
+            "unlabelled": len(found) - len(labelled),
+            "failed": len(labelled) - len(answered),
+            "labels": confusion.labels,
+            "confusion": confusion.matrix,
+            "misclassified": _write_rows(out, wrong) if wrong or arguments.misclassified else None,
+        }
+        if arguments.faithfulness:
+            sample = random.Random(0).sample(answered, min(arguments.sample, len(answered)))
+            seeds = {id(item): seed for seed, item in enumerate(sample)}
+
+            def drops(item: Item) -> Drops:
+                return deletion_drops(client, item.load(), random.Random(seeds[id(item)]), **options)
+
+            measured = [result for _, result in _for_each("Explaining", sample, drops, calls_in_flight=2)]
+            summary["failed"] += len(sample) - len(measured)
+            summary["faithfulness"] = _summarise_drops(measured) if measured else None
+
+    (show_json if arguments.json else _show_summary)(summary)
+    return BAD_INPUT if summary["failed"] else 0
+
+
+def _model(client: Client, arguments: argparse.Namespace) -> Model:
+    served = client.list_models(timeout=arguments.timeout)
+    matching = [model for model in served if arguments.model in (None, model.name)]
+    if len(matching) != 1:
+        raise CommandError(f"--model must be one of {', '.join(model.name for model in served)}")
+    if not matching[0].labels:
+        raise CommandError(f"the model {matching[0].name} has no classifier: fine-tune it first, and export that")
+    return matching[0]
+
+
+def _match_labels(labelled: Sequence[Item], labels: Sequence[str]) -> dict[str | None, str]:
+    """Letter case aside, the data must use the model's names: a number could stand for any of them."""
+    known = {label.casefold(): label for label in labels}
+    matched: dict[str | None, str] = {}
+    for item in labelled:
+        if item.label is not None:
+            if item.label.casefold() not in known:
+                raise CommandError(f"{item.id}: unknown label {item.label!r}; the model's are {', '.join(labels)}")
+            matched[item.label] = item.label if item.label in labels else known[item.label.casefold()]
+    return matched
+
+
+def _for_each(
+    title: str, todo: Sequence[Item], work: Callable[[Item], Result], calls_in_flight: int = _CALLS_IN_FLIGHT
+) -> Iterator[tuple[Item, Result]]:
+    """In order. A bad item gets a complaint, and the rest go on."""
+    started, threads = time.monotonic(), ThreadPoolExecutor(calls_in_flight)
+    try:
+        with progress_bar(title) as update:
+            for done, (item, future) in enumerate([(item, threads.submit(work, item)) for item in todo], 1):
+                try:
+                    yield item, future.result()
+                except (CommandError, IgserveError) as error:
+                    if not queries.is_failure_of_one_item(error):
+                        raise
+                    complain(f"{item.id}: {error}")
+                update(done / len(todo), (time.monotonic() - started) * (len(todo) / done - 1))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+def _output_path(chosen: Path | None, data: Path) -> Path:
+    if chosen is None:
+        names = (Path(f"misclassified{f'-{number}' if number > 1 else ''}.jsonl") for number in itertools.count(1))
+        return next(name for name in names if not name.exists())
+    if chosen.exists() and data.exists() and chosen.samefile(data):
+        raise CommandError("--misclassified would overwrite the data")
+    if chosen.is_dir() or not chosen.parent.is_dir():
+        raise CommandError(f"--misclassified must name a file in a folder that exists, and is {chosen}")
+    return chosen
+
+
+def _write_rows(path: Path, rows: list[dict[str, str | None]]) -> str:
+    try:
+        path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), "utf-8")
+    except OSError as error:
+        raise CommandError(f"cannot write {path}: {error.strerror}") from error
+    return str(path)
+
+
+def _summarise_drops(drops: list[Drops]) -> dict[str, Any]:
+    leads = [each.top - each.random for each in drops]
+    return {
+        "inputs": len(drops),
+        "top": statistics.mean(each.top for each in drops),
+        "random": statistics.mean(each.random for each in drops),
+        "standard_error": statistics.stdev(leads) / len(leads) ** 0.5 if len(leads) > 1 else None,
+    }
+
+
+def _show_summary(summary: dict[str, Any]) -> None:
+    left_out = "".join(f"; {summary[kind]:,} {kind} left out" for kind in ("unlabelled", "failed") if summary[kind])
+    show(f"Accuracy {summary['accuracy']:.1%}: {summary['correct']:,} of {summary['evaluated']:,}{left_out}", "")
+    rows = [[label, *map(str, row)] for label, row in zip(summary["labels"], summary["confusion"], strict=True)]
+    show_table(["true \\ predicted", *summary["labels"]], rows)
+    if summary["misclassified"]:
+        show("", f"To see why the rest went wrong: igserve explain --file {summary['misclassified']}")
+    if drops := summary.get("faithfulness"):
+        shares = f"{DELETED_SHARES[0]:.0%} to {DELETED_SHARES[-1]:.0%}"
+        error = f" (standard error of the gap {drops['standard_error']:.3f})" if drops["standard_error"] else ""
+        show(
+            "",
+            f"Drop in probability when {shares} of the words or nodes are deleted, on {drops['inputs']:,} inputs:",
+            f"{drops['top']:.3f} for the top ones, {drops['random']:.3f} for random ones{error}",
+        )
