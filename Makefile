@@ -19,7 +19,7 @@ run: $(DEFAULT_BUNDLE)/manifest.json
 export: $(READY)
 	$(BIN)/igserve export $(if $(MODEL),"$(MODEL)") $(if $(OUT),--out "$(OUT)") $(ARGS)
 
-test: lint
+test: lint .venv/.browser clients/node/node_modules
 	$(BIN)/pytest $(ARGS)
 
 lint: $(READY)
@@ -49,6 +49,17 @@ accuracy: $(READY)
 gpu-check:
 	PYTHONPATH=proto:runtime:export:clients/python:$$PYTHONPATH \
 		$(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) -m benchmarks.gpu_check $(ARGS)
+
+# The reports' tests use a Chromium from PATH, or else Playwright's own.
+.venv/.browser: $(READY)
+	command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq -y chromium; } \
+		|| $(BIN)/playwright install --only-shell chromium
+	touch $@
+
+clients/node/node_modules: clients/node/package-lock.json
+	npm ci --prefix clients/node --no-audit --no-fund
+	touch $@
 
 $(DEFAULT_BUNDLE)/manifest.json: | $(READY)
 	$(BIN)/igserve export --out $(DEFAULT_BUNDLE)

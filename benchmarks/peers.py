@@ -53,6 +53,13 @@ class Peer:
         each = [self.model(**window).logits[0].cpu().numpy() for window in windows]
         return np.average(each, axis=0, weights=_shares(windows))
 
+    def insides(self, window: Ids) -> tuple[np.ndarray, np.ndarray]:
+        """Hidden states (layers + 1, length, hidden), and attention weights (layers, heads, length, length)."""
+        eager = self.model.base_model
+        eager.set_attn_implementation("eager")  # the others give no weights
+        outputs = eager(**window, output_hidden_states=True, output_attentions=True)
+        return torch.cat(outputs.hidden_states).numpy(), torch.cat(outputs.attentions).numpy()
+
     def encode(self, embeddings: Tensor) -> Tensor:
         self.model.base_model.embeddings = _PassThrough()
         try:

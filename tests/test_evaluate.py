@@ -71,7 +71,7 @@ def test_a_folder_of_pages(ask):
     [
         (["red", 2], [], "data.jsonl:2: unknown label '2'; the model's are red, green, blue"),
         ([None], [], "no labelled inputs"),
-        (["red"], ["--misclassified", "data.jsonl"], "overwrite the data"),
+        (["red"], ["--misclassified", "data.jsonl"], "one of the inputs"),
         (["red"], ["--model", "nope"], "--model must be one of bert,"),
     ],
 )

@@ -10,12 +10,14 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from benchmarks.peers import relative_error
 from igserve.runtime.attribution.fixed import FixedRule
 from igserve.runtime.attribution.path import TOTAL, Path, Points, baseline_of
+from igserve.runtime.backends.companion import Companion
 from igserve.runtime.backends.device import gpu_token_budget
 from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientModel
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.manifest import Architecture
 from igserve.runtime.model import onednn
+from igserve.runtime.model.attention import attend
 from igserve.runtime.model.frozen import FrozenProducts
 from igserve.runtime.model.weights import Affine
 from igserve.runtime.scheduler import Slice
@@ -52,12 +54,13 @@ def test_the_closed_form_for_a_linear_model(model, rule):
     shape, weights, paths = model
     slope = torch.randn(shape.hidden_size, 3, generator=torch.Generator().manual_seed(0))
 
-    def pooled(hidden, batch):
+    def logits(hidden, batch):
         blocks = zip(hidden.split(batch.token_counts), batch.blocks, strict=True)
-        return torch.cat([tokens.view(*block, -1).sum(1) for tokens, block in blocks])
+        return torch.cat([tokens.view(*block, -1).sum(1) for tokens, block in blocks]) @ slope
 
-    linear = GradientModel(shape, weights)
-    linear._stack, linear._head = pooled, lambda sums: sums @ slope
+    companion = Companion(shape, weights)
+    companion.logits = logits
+    linear = GradientModel(companion)
     expected = torch.cat([linear.embed(Points(path, np.zeros(1))).directions[TOTAL] @ slope[:, 1] for path in paths])
     assert relative_error(integrate(linear, paths, rule=rule), expected.numpy()) < 1e-5
 
@@ -85,14 +88,26 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
 @pytest.mark.parametrize(("dtypes", "bound"), [(FLOAT32, 1e-5), (FLOAT16, 0.01), (MIXED, 0.02), (BFLOAT16, 0.08)])
 def test_the_products_that_a_gpu_uses_agree_with_the_prepacked_ones(model, monkeypatch, dtypes, bound):
     shape, weights, paths = model
-    expected = integrate(GradientModel(shape, weights), paths)
+    expected = integrate(GradientModel(Companion(shape, weights)), paths)
     monkeypatch.setattr(onednn, "supports", lambda dtype: False)
-    assert relative_error(integrate(GradientModel(shape, weights), paths, dtypes), expected) < bound
+    assert relative_error(integrate(GradientModel(Companion(shape, weights)), paths, dtypes), expected) < bound
+
+
+@pytest.mark.parametrize(("backward", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
+def test_attention_as_products_equals_the_fused_kernel(backward, bound):
+    torch.manual_seed(0)
+    *inputs, upstream = (torch.randn(2, 3, 130, 16, requires_grad=True) for _ in range(4))
+    products = FrozenProducts()
+    ours, expected = attend(*inputs, products, has_half=True), F.scaled_dot_product_attention(*inputs)
+    torch.testing.assert_close(ours, expected)
+    products.dtype = backward
+    gradients = [torch.stack(torch.autograd.grad(context, inputs, upstream)).numpy() for context in (ours, expected)]
+    assert 0 < relative_error(*gradients) < bound
 
 
 def test_a_probe_gives_the_slopes_of_both_precisions(model):
     shape, weights, paths = model
-    gradients, piece = GradientModel(shape, weights), Slice(Points(paths[0], np.array([0.4])), 0, 1)
+    gradients, piece = GradientModel(Companion(shape, weights)), Slice(Points(paths[0], np.array([0.4])), 0, 1)
     exact, mixed, probe = (
         GradientLane(gradients, dtypes, 512).compute([piece])[0] for dtypes in (FLOAT32, MIXED, PROBE)
     )
@@ -107,7 +122,7 @@ def test_a_pass_stays_on_the_weights_device(model, dtypes):
     shape, weights, paths = model
     with FakeTensorMode(allow_non_fake_inputs=True):
         elsewhere = {name: torch.empty(tensor.shape, device="meta") for name, tensor in weights.items()}
-        gradients = GradientModel(shape, elsewhere)
+        gradients = GradientModel(Companion(shape, elsewhere))
         lines = [gradients.embed(Points(path, np.linspace(0, 1, 50))) for path in paths]
         values, slopes = gradients.differentiate(lines, dtypes)
     assert {(values.device.type, values.dtype), (slopes.device.type, slopes.dtype)} == {("meta", torch.float32)}

@@ -37,6 +37,13 @@ class Level(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LEVEL_TOKEN: _ClassVar[Level]
     LEVEL_WORD: _ClassVar[Level]
     LEVEL_NODE: _ClassVar[Level]
+    LEVEL_INPUT: _ClassVar[Level]
+
+class Pooling(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    POOLING_UNSPECIFIED: _ClassVar[Pooling]
+    POOLING_MEAN: _ClassVar[Pooling]
+    POOLING_FIRST: _ClassVar[Pooling]
 BASELINE_UNSPECIFIED: Baseline
 BASELINE_MASK: Baseline
 BASELINE_PAD: Baseline
@@ -57,6 +64,10 @@ LEVEL_UNSPECIFIED: Level
 LEVEL_TOKEN: Level
 LEVEL_WORD: Level
 LEVEL_NODE: Level
+LEVEL_INPUT: Level
+POOLING_UNSPECIFIED: Pooling
+POOLING_MEAN: Pooling
+POOLING_FIRST: Pooling
 
 class Input(_message.Message):
     __slots__ = ("text", "pair", "page")
@@ -97,12 +108,14 @@ class ExtractedNodes(_message.Message):
     def __init__(self, texts: _Optional[_Iterable[str]] = ..., xpaths: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class ReadOptions(_message.Message):
-    __slots__ = ("truncate", "max_windows")
+    __slots__ = ("truncate", "max_windows", "markup")
     TRUNCATE_FIELD_NUMBER: _ClassVar[int]
     MAX_WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    MARKUP_FIELD_NUMBER: _ClassVar[int]
     truncate: bool
     max_windows: int
-    def __init__(self, truncate: bool = ..., max_windows: _Optional[int] = ...) -> None: ...
+    markup: bool
+    def __init__(self, truncate: bool = ..., max_windows: _Optional[int] = ..., markup: bool = ...) -> None: ...
 
 class Coverage(_message.Message):
     __slots__ = ("tokens_read", "tokens_total", "nodes_read", "nodes_total", "windows_read", "windows_total", "hidden_tokens_read")
@@ -195,6 +208,50 @@ class Node(_message.Message):
     structure_score: float
     text_score: float
     def __init__(self, index: _Optional[int] = ..., xpath: _Optional[str] = ..., text: _Optional[str] = ..., token_count: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ..., structure_score: _Optional[float] = ..., text_score: _Optional[float] = ...) -> None: ...
+
+class Markup(_message.Message):
+    __slots__ = ("source", "elements", "fragments")
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
+    ELEMENTS_FIELD_NUMBER: _ClassVar[int]
+    FRAGMENTS_FIELD_NUMBER: _ClassVar[int]
+    source: str
+    elements: _containers.RepeatedCompositeFieldContainer[Element]
+    fragments: _containers.RepeatedCompositeFieldContainer[Fragment]
+    def __init__(self, source: _Optional[str] = ..., elements: _Optional[_Iterable[_Union[Element, _Mapping]]] = ..., fragments: _Optional[_Iterable[_Union[Fragment, _Mapping]]] = ...) -> None: ...
+
+class Element(_message.Message):
+    __slots__ = ("parent", "tag", "subscript", "name", "start", "end", "node", "score")
+    PARENT_FIELD_NUMBER: _ClassVar[int]
+    TAG_FIELD_NUMBER: _ClassVar[int]
+    SUBSCRIPT_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    parent: int
+    tag: str
+    subscript: int
+    name: str
+    start: int
+    end: int
+    node: int
+    score: float
+    def __init__(self, parent: _Optional[int] = ..., tag: _Optional[str] = ..., subscript: _Optional[int] = ..., name: _Optional[str] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., node: _Optional[int] = ..., score: _Optional[float] = ...) -> None: ...
+
+class Fragment(_message.Message):
+    __slots__ = ("text", "element", "elements_before", "characters_read", "hidden")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    ELEMENT_FIELD_NUMBER: _ClassVar[int]
+    ELEMENTS_BEFORE_FIELD_NUMBER: _ClassVar[int]
+    CHARACTERS_READ_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    element: int
+    elements_before: int
+    characters_read: int
+    hidden: bool
+    def __init__(self, text: _Optional[str] = ..., element: _Optional[int] = ..., elements_before: _Optional[int] = ..., characters_read: _Optional[int] = ..., hidden: bool = ...) -> None: ...
 
 class Origin(_message.Message):
     __slots__ = ("model", "bundle_hash", "device", "backend")
@@ -289,7 +346,7 @@ class ExplainRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged")
+    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     AGAINST_FIELD_NUMBER: _ClassVar[int]
@@ -308,6 +365,7 @@ class ExplainResponse(_message.Message):
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     ERROR_ESTIMATE_FIELD_NUMBER: _ClassVar[int]
     CONVERGED_FIELD_NUMBER: _ClassVar[int]
+    MARKUP_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     target: str
     against: str
@@ -326,7 +384,8 @@ class ExplainResponse(_message.Message):
     tolerance: float
     error_estimate: float
     converged: bool
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ...) -> None: ...
+    markup: Markup
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ...) -> None: ...
 
 class ExplainStreamRequest(_message.Message):
     __slots__ = ("request",)
@@ -350,6 +409,116 @@ class Progress(_message.Message):
     seconds_left: float
     def __init__(self, fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ...) -> None: ...
 
+class Tensor(_message.Message):
+    __slots__ = ("shape", "dtype", "data")
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    dtype: str
+    data: bytes
+    def __init__(self, shape: _Optional[_Iterable[int]] = ..., dtype: _Optional[str] = ..., data: _Optional[bytes] = ...) -> None: ...
+
+class AttendRequest(_message.Message):
+    __slots__ = ("model", "input", "read", "layers", "heads", "average_heads", "level", "window")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    INPUT_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    HEADS_FIELD_NUMBER: _ClassVar[int]
+    AVERAGE_HEADS_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    input: Input
+    read: ReadOptions
+    layers: _containers.RepeatedScalarFieldContainer[int]
+    heads: _containers.RepeatedScalarFieldContainer[int]
+    average_heads: bool
+    level: Level
+    window: int
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., layers: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[int]] = ..., average_heads: bool = ..., level: _Optional[_Union[Level, str]] = ..., window: _Optional[int] = ...) -> None: ...
+
+class Unit(_message.Message):
+    __slots__ = ("text", "special", "xpath")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    SPECIAL_FIELD_NUMBER: _ClassVar[int]
+    XPATH_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    special: bool
+    xpath: str
+    def __init__(self, text: _Optional[str] = ..., special: bool = ..., xpath: _Optional[str] = ...) -> None: ...
+
+class AttendResponse(_message.Message):
+    __slots__ = ("weights", "layers", "heads", "average_heads", "level", "units", "pair_start", "tokens", "unit_of_token", "window", "windows_total", "origin")
+    WEIGHTS_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    HEADS_FIELD_NUMBER: _ClassVar[int]
+    AVERAGE_HEADS_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    UNITS_FIELD_NUMBER: _ClassVar[int]
+    PAIR_START_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    UNIT_OF_TOKEN_FIELD_NUMBER: _ClassVar[int]
+    WINDOW_FIELD_NUMBER: _ClassVar[int]
+    WINDOWS_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    weights: Tensor
+    layers: _containers.RepeatedScalarFieldContainer[int]
+    heads: _containers.RepeatedScalarFieldContainer[int]
+    average_heads: bool
+    level: Level
+    units: _containers.RepeatedCompositeFieldContainer[Unit]
+    pair_start: int
+    tokens: _containers.RepeatedCompositeFieldContainer[Token]
+    unit_of_token: _containers.RepeatedScalarFieldContainer[int]
+    window: int
+    windows_total: int
+    origin: Origin
+    def __init__(self, weights: _Optional[_Union[Tensor, _Mapping]] = ..., layers: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[int]] = ..., average_heads: bool = ..., level: _Optional[_Union[Level, str]] = ..., units: _Optional[_Iterable[_Union[Unit, _Mapping]]] = ..., pair_start: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., unit_of_token: _Optional[_Iterable[int]] = ..., window: _Optional[int] = ..., windows_total: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+
+class EmbedRequest(_message.Message):
+    __slots__ = ("model", "inputs", "read", "level", "layer", "pooling")
+    MODEL_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    READ_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    LAYER_FIELD_NUMBER: _ClassVar[int]
+    POOLING_FIELD_NUMBER: _ClassVar[int]
+    model: str
+    inputs: _containers.RepeatedCompositeFieldContainer[Input]
+    read: ReadOptions
+    level: Level
+    layer: int
+    pooling: Pooling
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., level: _Optional[_Union[Level, str]] = ..., layer: _Optional[int] = ..., pooling: _Optional[_Union[Pooling, str]] = ...) -> None: ...
+
+class EmbedResponse(_message.Message):
+    __slots__ = ("index", "error", "vectors", "level", "layer", "pooling", "tokens", "words", "nodes", "coverage", "origin")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    VECTORS_FIELD_NUMBER: _ClassVar[int]
+    LEVEL_FIELD_NUMBER: _ClassVar[int]
+    LAYER_FIELD_NUMBER: _ClassVar[int]
+    POOLING_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_FIELD_NUMBER: _ClassVar[int]
+    WORDS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    error: ItemError
+    vectors: Tensor
+    level: Level
+    layer: int
+    pooling: Pooling
+    tokens: _containers.RepeatedCompositeFieldContainer[Token]
+    words: _containers.RepeatedCompositeFieldContainer[Word]
+    nodes: _containers.RepeatedCompositeFieldContainer[Node]
+    coverage: Coverage
+    origin: Origin
+    def __init__(self, index: _Optional[int] = ..., error: _Optional[_Union[ItemError, _Mapping]] = ..., vectors: _Optional[_Union[Tensor, _Mapping]] = ..., level: _Optional[_Union[Level, str]] = ..., layer: _Optional[int] = ..., pooling: _Optional[_Union[Pooling, str]] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+
 class InspectRequest(_message.Message):
     __slots__ = ("model", "input", "read", "levels")
     MODEL_FIELD_NUMBER: _ClassVar[int]
@@ -363,20 +532,22 @@ class InspectRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ...) -> None: ...
 
 class InspectResponse(_message.Message):
-    __slots__ = ("tokens", "words", "nodes", "windows", "coverage", "origin")
+    __slots__ = ("tokens", "words", "nodes", "windows", "coverage", "origin", "markup")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     WORDS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
     WINDOWS_FIELD_NUMBER: _ClassVar[int]
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    MARKUP_FIELD_NUMBER: _ClassVar[int]
     tokens: _containers.RepeatedCompositeFieldContainer[Token]
     words: _containers.RepeatedCompositeFieldContainer[Word]
     nodes: _containers.RepeatedCompositeFieldContainer[Node]
     windows: _containers.RepeatedCompositeFieldContainer[Window]
     coverage: Coverage
     origin: Origin
-    def __init__(self, tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    markup: Markup
+    def __init__(self, tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., markup: _Optional[_Union[Markup, _Mapping]] = ...) -> None: ...
 
 class ListModelsRequest(_message.Message):
     __slots__ = ()
@@ -389,7 +560,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision")
+    __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision", "layers", "heads", "hidden_size")
     NAME_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_HASH_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
@@ -401,6 +572,9 @@ class Model(_message.Message):
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     PRECISION_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    HEADS_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_SIZE_FIELD_NUMBER: _ClassVar[int]
     name: str
     bundle_hash: str
     family: str
@@ -412,4 +586,7 @@ class Model(_message.Message):
     device: str
     backend: str
     precision: str
-    def __init__(self, name: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., family: _Optional[str] = ..., reads: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., max_length: _Optional[int] = ..., nodes: _Optional[str] = ..., max_windows: _Optional[int] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ..., precision: _Optional[str] = ...) -> None: ...
+    layers: int
+    heads: int
+    hidden_size: int
+    def __init__(self, name: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., family: _Optional[str] = ..., reads: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., max_length: _Optional[int] = ..., nodes: _Optional[str] = ..., max_windows: _Optional[int] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ..., precision: _Optional[str] = ..., layers: _Optional[int] = ..., heads: _Optional[int] = ..., hidden_size: _Optional[int] = ...) -> None: ...

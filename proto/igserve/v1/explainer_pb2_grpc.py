@@ -52,6 +52,16 @@ class ExplainerServiceStub(object):
                 request_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.SerializeToString,
                 response_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamResponse.FromString,
                 _registered_method=True)
+        self.Attend = channel.unary_stream(
+                '/igserve.v1.ExplainerService/Attend',
+                request_serializer=igserve_dot_v1_dot_explainer__pb2.AttendRequest.SerializeToString,
+                response_deserializer=igserve_dot_v1_dot_explainer__pb2.AttendResponse.FromString,
+                _registered_method=True)
+        self.Embed = channel.unary_stream(
+                '/igserve.v1.ExplainerService/Embed',
+                request_serializer=igserve_dot_v1_dot_explainer__pb2.EmbedRequest.SerializeToString,
+                response_deserializer=igserve_dot_v1_dot_explainer__pb2.EmbedResponse.FromString,
+                _registered_method=True)
         self.Inspect = channel.unary_unary(
                 '/igserve.v1.ExplainerService/Inspect',
                 request_serializer=igserve_dot_v1_dot_explainer__pb2.InspectRequest.SerializeToString,
@@ -91,6 +101,20 @@ class ExplainerServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Attend(self, request, context):
+        """Attention weights for a text, a pair, or one window of a page.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Embed(self, request, context):
+        """Contextual vectors for each input, in order. A bad input gets an error of its own, and the rest go on.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def Inspect(self, request, context):
         """Shows what the model would read, without running it.
         """
@@ -121,6 +145,16 @@ def add_ExplainerServiceServicer_to_server(servicer, server):
                     servicer.ExplainStream,
                     request_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.FromString,
                     response_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamResponse.SerializeToString,
+            ),
+            'Attend': grpc.unary_stream_rpc_method_handler(
+                    servicer.Attend,
+                    request_deserializer=igserve_dot_v1_dot_explainer__pb2.AttendRequest.FromString,
+                    response_serializer=igserve_dot_v1_dot_explainer__pb2.AttendResponse.SerializeToString,
+            ),
+            'Embed': grpc.unary_stream_rpc_method_handler(
+                    servicer.Embed,
+                    request_deserializer=igserve_dot_v1_dot_explainer__pb2.EmbedRequest.FromString,
+                    response_serializer=igserve_dot_v1_dot_explainer__pb2.EmbedResponse.SerializeToString,
             ),
             'Inspect': grpc.unary_unary_rpc_method_handler(
                     servicer.Inspect,
@@ -217,6 +251,60 @@ class ExplainerService(object):
             '/igserve.v1.ExplainerService/ExplainStream',
             igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.SerializeToString,
             igserve_dot_v1_dot_explainer__pb2.ExplainStreamResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Attend(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/igserve.v1.ExplainerService/Attend',
+            igserve_dot_v1_dot_explainer__pb2.AttendRequest.SerializeToString,
+            igserve_dot_v1_dot_explainer__pb2.AttendResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Embed(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/igserve.v1.ExplainerService/Embed',
+            igserve_dot_v1_dot_explainer__pb2.EmbedRequest.SerializeToString,
+            igserve_dot_v1_dot_explainer__pb2.EmbedResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -17,6 +17,7 @@ from igserve.runtime.attribution.rule import Round
 from igserve.runtime.attribution.target import target_weights
 from igserve.runtime.attribution.units import Units
 from igserve.runtime.errors import DeadlineError, UnsupportedError
+from igserve.runtime.inputs.markup import roll_up
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.options import ExplainOptions
 from igserve.runtime.scheduler import Job, Run, Scheduler
@@ -81,7 +82,7 @@ class Explanation:
         left = min((now - self._started) * (1 / fraction - 1), max(0, self._stop_at - now)) if fraction else None
         return pb.Progress(fraction_done=fraction, seconds_left=left)
 
-    def reply(self) -> pb.ExplainResponse:
+    def reply(self, is_final: bool = True) -> pb.ExplainResponse:
         integral, reply = self._rule.integral(), pb.ExplainResponse()
         reply.CopyFrom(self._reply)
         if integral.error_estimate is not None:
@@ -91,6 +92,9 @@ class Explanation:
         reply.delta = integral.scores[TOTAL].sum() - (reply.input_score - reply.baseline_score)
         units = Units(self._reading, integral.scores, self._options.top_k)
         replies.add_units(reply, self._model, units, self._options.levels)
+        if is_final and self._reading.markup:
+            reply.markup.CopyFrom(self._reading.markup)
+            roll_up(reply.markup, units.node_scores())
         return reply
 
     async def _wait_for(self, job: Job[Any], row_cost: float, stop_at: float) -> AsyncGenerator[None]:

@@ -5,7 +5,7 @@ import logging
 import math
 import signal
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -69,12 +69,13 @@ class _Servicer:
             return await self._service.explain(request, _deadline(context))
 
     async def ExplainStream(self, request: pb.ExplainStreamRequest, context: "Context") -> None:
-        async with (
-            _errors_as_statuses(context),
-            aclosing(self._service.explain_stream(request, _deadline(context))) as updates,
-        ):
-            async for update in updates:
-                await context.write(update)
+        await _write_all(self._service.explain_stream(request, _deadline(context)), context)
+
+    async def Attend(self, request: pb.AttendRequest, context: "Context") -> None:
+        await _write_all(self._service.attend(request), context)
+
+    async def Embed(self, request: pb.EmbedRequest, context: "Context") -> None:
+        await _write_all(self._service.embed(request), context)
 
     async def Inspect(self, request: pb.InspectRequest, context: "Context") -> pb.InspectResponse:
         async with _errors_as_statuses(context):
@@ -83,6 +84,12 @@ class _Servicer:
     async def ListModels(self, request: pb.ListModelsRequest, context: "Context") -> pb.ListModelsResponse:
         async with _errors_as_statuses(context):
             return await self._service.list_models(request)
+
+
+async def _write_all(messages: AsyncGenerator[Any], context: "Context") -> None:
+    async with _errors_as_statuses(context), aclosing(messages):
+        async for message in messages:
+            await context.write(message)
 
 
 def _deadline(context: "Context") -> float:

@@ -8,6 +8,7 @@ TEXT_CHARACTERS = 1_000_000
 XPATH_CHARACTERS = 128_000_000  # over all nodes read; this grows as nodes x depth
 STEPS = 2048
 INPUTS_PER_CALL = 10_000
+VECTOR_BYTES = 2**30  # for one input
 
 
 def check(what: str, amount: int, limit: int) -> None:

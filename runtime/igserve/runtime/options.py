@@ -30,7 +30,7 @@ class ExplainOptions:
             raise InvalidInputError("top_k must be at least 1")
 
         self.target, self.against, self.top_k = request.target, request.against, request.top_k
-        self.levels = request.levels or [pb.LEVEL_NODE if model.manifest.inputs.pages else pb.LEVEL_WORD]
+        self.levels = request.levels or [model.main_level]
         self.baseline = request.baseline or pb.BASELINE_MASK
         self.rule = request.rule or (pb.RULE_GAUSS_LEGENDRE if request.HasField("steps") else pb.RULE_ADAPTIVE)
         is_adaptive = self.rule == pb.RULE_ADAPTIVE

@@ -14,14 +14,26 @@ from igserve.v1 import explainer_pb2 as pb
 
 
 def check_levels(model: ServedModel, levels: Collection[pb.Level]) -> None:
+    if pb.LEVEL_INPUT in levels:
+        raise InvalidInputError("the level input is for Embed alone: use token, word or node")
     if unknown := set(levels) - {pb.LEVEL_TOKEN, pb.LEVEL_WORD, pb.LEVEL_NODE}:
         raise InvalidInputError(f"unknown level {min(unknown)}")
     if pb.LEVEL_NODE in levels and not model.manifest.inputs.pages:
         raise InvalidInputError("only pages have nodes, and this model reads texts and pairs")
 
 
+def counted_from_zero(what: str, number: int, count: int) -> int:
+    """As Python's indexes do, a negative number counts from the end."""
+    if not -count <= number < count:
+        raise InvalidInputError(f"there is no {what} {number}: they go from 0 to {count - 1}")
+    return number % count
+
+
 def add_units(
-    reply: pb.ExplainResponse | pb.InspectResponse, model: ServedModel, units: Units, levels: Collection[pb.Level]
+    reply: pb.ExplainResponse | pb.InspectResponse | pb.EmbedResponse,
+    model: ServedModel,
+    units: Units,
+    levels: Collection[pb.Level],
 ) -> None:
     if pb.LEVEL_TOKEN in levels:
         reply.tokens.extend(units.tokens(model.reader.tokenizer.id_to_token))

@@ -7,9 +7,12 @@ import torch
 from safetensors.torch import load_file
 
 from igserve.runtime.backends import onnx
+from igserve.runtime.backends.attention import AttentionLane
+from igserve.runtime.backends.companion import Companion
 from igserve.runtime.backends.device import choose_device, has_precision, is_faster_in_bfloat16, token_budget
 from igserve.runtime.backends.forward import ForwardLane, open_backend
 from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientModel
+from igserve.runtime.backends.hidden import hidden_lanes
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.reader import Reader
@@ -54,6 +57,9 @@ class ServedModel:
         opened = open_backend(backend, bundle.folder, shape, weights, self.device)
         budget = settings.pass_tokens or token_budget(self.device, shape)
         self._forward_lane = ForwardLane(opened, budget)
+        companion = Companion(shape, weights)
+        self.attention_lane = AttentionLane(companion, budget)
+        self.hidden_lanes = hidden_lanes(companion, opened, budget)
         self._gradient_lanes: dict[pb.Precision, GradientLane] = {}
         self._precision_setting = settings.precision
         choices = {precision_name(p): p for p, dtypes in _DTYPES.items() if has_precision(self.device, dtypes.backward)}
@@ -61,7 +67,7 @@ class ServedModel:
             raise UnsupportedError(f"{self.device} has no {settings.precision} products: use {', '.join(choices)}")
         self._precision = choices.get(settings.precision)
         if self.manifest.labels:
-            gradients = GradientModel(shape, weights)
+            gradients = GradientModel(companion)
             self._gradient_lanes = {p: GradientLane(gradients, _DTYPES[p], budget) for p in choices.values()}
             self.probe_lane = GradientLane(gradients, Dtypes(torch.float32, torch.float32, torch.bfloat16), budget)
             self._time_forward_passes()
@@ -77,6 +83,10 @@ class ServedModel:
 
     def gradient_lane(self, precision: pb.Precision) -> GradientLane:
         return self._gradient_lanes[precision]
+
+    @property
+    def main_level(self) -> pb.Level:
+        return pb.LEVEL_NODE if self.manifest.inputs.pages else pb.LEVEL_WORD
 
     def precision_for(self, requested: pb.Precision, is_adaptive: bool) -> pb.Precision:
         """What a rule starts in. The caller's choice comes before the server's."""
@@ -94,7 +104,7 @@ class ServedModel:
         return self._forward_lane.best_seconds_per_token * tokens * (2 + steps * step_cost)
 
     def describe(self) -> pb.Model:
-        pages = self.manifest.inputs.pages
+        pages, shape = self.manifest.inputs.pages, self.manifest.architecture
         return pb.Model(
             name=self.name,
             bundle_hash=self.origin.bundle_hash,
@@ -107,6 +117,9 @@ class ServedModel:
             device=self.origin.device,
             backend=self.origin.backend,
             precision=self._precision_setting,
+            layers=shape.layers,
+            heads=shape.heads,
+            hidden_size=shape.hidden_size,
         )
 
     def _time_forward_passes(self) -> None:

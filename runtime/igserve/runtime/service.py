@@ -3,13 +3,15 @@
 import asyncio
 import math
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing
 from pathlib import Path
 
 from igserve.runtime import limits, replies
+from igserve.runtime.attending import Attending
 from igserve.runtime.attribution.units import Units
 from igserve.runtime.bundle import Bundle
+from igserve.runtime.embedding import Embedding, EmbedOptions
 from igserve.runtime.errors import BundleError, InvalidInputError, UnknownModelError
 from igserve.runtime.explanation import Explanation
 from igserve.runtime.inputs.pool import ReaderPool
@@ -19,7 +21,8 @@ from igserve.runtime.served import ServedModel, Settings
 from igserve.runtime.status import status_of
 from igserve.v1 import explainer_pb2 as pb
 
-_INPUTS_IN_FLIGHT = 256  # of one Predict call: enough to fill passes, and few enough to let other calls in
+_INPUTS_IN_FLIGHT = 256  # of one call: enough to fill passes, and few enough to let other calls in
+_EMBEDDED_BYTES_IN_FLIGHT = 2**18  # of inputs, whose vectors may be a thousand times their size
 
 
 class Service:
@@ -47,13 +50,11 @@ class Service:
                 logits = await self._scheduler.run(lane, [Run(window, 1, len(window)) for window in reading.windows])
                 return pb.PredictResult(prediction=replies.describe_prediction(model, reading, logits))
             except Exception as error:
-                code, message = status_of(error)
-                return pb.PredictResult(error=pb.ItemError(code=code.value[0], message=message))
+                return pb.PredictResult(error=_item_error(error))
 
         reply = pb.PredictResponse()
-        for first in range(0, len(request.inputs), _INPUTS_IN_FLIGHT):
-            items = request.inputs[first : first + _INPUTS_IN_FLIGHT]
-            reply.results.extend(await asyncio.gather(*map(result_for, items)))
+        for group in _groups(request.inputs, limits.REQUEST_BYTES):
+            reply.results.extend(await asyncio.gather(*(result_for(request.inputs[index]) for index in group)))
         return reply
 
     async def explain(self, request: pb.ExplainRequest, deadline: float = math.inf) -> pb.ExplainResponse:
@@ -69,10 +70,35 @@ class Service:
         explanation = await self._start_explaining(request.request, deadline)
         async with aclosing(explanation.advance(self._scheduler)) as events:
             async for has_new_answer in events:
-                best = await asyncio.to_thread(explanation.reply) if has_new_answer else None
+                best = await asyncio.to_thread(explanation.reply, is_final=False) if has_new_answer else None
                 yield pb.ExplainStreamResponse(progress=explanation.progress(), explanation=best)
         last = await asyncio.to_thread(explanation.reply)
         yield pb.ExplainStreamResponse(progress=pb.Progress(fraction_done=1, seconds_left=0), explanation=last)
+
+    async def attend(self, request: pb.AttendRequest) -> AsyncGenerator[pb.AttendResponse]:
+        model = self._model(request.model)
+        attending = Attending(model, request)
+        reading = await self._readers.read(model.name, request.input, attending.read_options)
+        for message in await attending.answer(reading, self._scheduler):
+            yield message
+
+    async def embed(self, request: pb.EmbedRequest) -> AsyncGenerator[pb.EmbedResponse]:
+        model = self._model(request.model)
+        options = EmbedOptions.of(model, request)
+        limits.check("inputs in one call", len(request.inputs), limits.INPUTS_PER_CALL)
+
+        async def messages_for(index: int) -> Iterator[pb.EmbedResponse]:
+            try:
+                reading = await self._readers.read(model.name, request.inputs[index], request.read)
+                return await Embedding(model, options, reading).answer(self._scheduler)
+            except Exception as error:
+                return iter([pb.EmbedResponse(error=_item_error(error))])
+
+        for group in _groups(request.inputs, _EMBEDDED_BYTES_IN_FLIGHT):
+            for index, messages in zip(group, await asyncio.gather(*map(messages_for, group)), strict=True):
+                for message in messages:
+                    message.index = index
+                    yield message
 
     async def inspect(self, request: pb.InspectRequest) -> pb.InspectResponse:
         model = self._model(request.model)
@@ -82,8 +108,8 @@ class Service:
         reading = await self._readers.read(model.name, request.input, options)
 
         def describe() -> pb.InspectResponse:
-            windows = replies.describe_windows(reading)
-            reply = pb.InspectResponse(windows=windows, coverage=reading.coverage, origin=model.origin)
+            reply = pb.InspectResponse(coverage=reading.coverage, origin=model.origin, markup=reading.markup)
+            reply.windows.extend(replies.describe_windows(reading))
             levels = request.levels or [pb.LEVEL_TOKEN, pb.LEVEL_WORD, pb.LEVEL_NODE]
             replies.add_units(reply, model, Units(reading), levels)
             return reply
@@ -107,3 +133,19 @@ class Service:
         if len(self._models) > 1:
             raise InvalidInputError(f"name a model; this server has {names}")
         return next(iter(self._models.values()))
+
+
+def _groups(inputs: Sequence[pb.Input], most_bytes: int) -> Iterator[range]:
+    """The indexes of inputs to work on together."""
+    first, size = 0, 0
+    for index, item in enumerate(inputs):
+        if index > first and (index - first == _INPUTS_IN_FLIGHT or size + item.ByteSize() > most_bytes):
+            yield range(first, index)
+            first, size = index, 0
+        size += item.ByteSize()
+    yield range(first, len(inputs))
+
+
+def _item_error(error: Exception) -> pb.ItemError:
+    code, message = status_of(error)
+    return pb.ItemError(code=code.value[0], message=message)

@@ -5,18 +5,17 @@ import itertools
 import json
 import random
 import statistics
-import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
-from igserve.cli import items, queries
+from igserve.cli import bulk, flags, items
 from igserve.cli.errors import BAD_INPUT, CommandError
+from igserve.cli.files import check_output, writing
 from igserve.cli.items import Item
-from igserve.cli.progress import progress_bar
+from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import complain, show, show_json, show_table
-from igserve.client import Client, IgserveError, Model
+from igserve.client import Client, Model
 from igserve.client.evaluation import DELETED_SHARES, Confusion, Drops, deletion_drops
 
 Result = TypeVar("Result")
@@ -31,12 +30,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--misclassified", type=Path, metavar="FILE", help="default: misclassified.jsonl, numbered if that exists"
     )
     parser.add_argument("--faithfulness", action="store_true", help="also explain inputs, and delete their top parts")
-    parser.add_argument("--sample", type=queries.count, default=100, metavar="N", help="inputs for that (default: 100)")
-    queries.add_model_arguments(parser)
+    parser.add_argument("--sample", type=flags.count, default=100, metavar="N", help="inputs for that (default: 100)")
+    flags.add_model_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    data, options = arguments.data, queries.options_of(arguments)
+    data, options = arguments.data, flags.options_of(arguments)
     found = (
         items.from_label_folders(data, arguments.charset)
         if data.is_dir()
@@ -49,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     out = _output_path(arguments.misclassified, data)
 
-    with queries.connected(arguments) as client:
+    with flags.connected(arguments) as client:
         confusion = Confusion(_model(client, arguments).labels)
         true_labels = _match_labels(labelled, confusion.labels)
 
@@ -122,37 +121,25 @@ def _for_each(
     title: str, todo: Sequence[Item], work: Callable[[Item], Result], calls_in_flight: int = _CALLS_IN_FLIGHT
 ) -> Iterator[tuple[Item, Result]]:
     """In order. A bad item gets a complaint, and the rest go on."""
-    started, threads = time.monotonic(), ThreadPoolExecutor(calls_in_flight)
-    try:
-        with progress_bar(title) as update:
-            for done, (item, future) in enumerate([(item, threads.submit(work, item)) for item in todo], 1):
-                try:
-                    yield item, future.result()
-                except (CommandError, IgserveError) as error:
-                    if not queries.is_failure_of_one_item(error):
-                        raise
-                    complain(f"{item.id}: {error}")
-                update(done / len(todo), (time.monotonic() - started) * (len(todo) / done - 1))
-    finally:
-        threads.shutdown(wait=False, cancel_futures=True)
+    with ProgressBar(title, len(todo)) as bar:
+        for item, outcome in bulk.in_order(bar, todo, lambda item, _: work(item), calls_in_flight):
+            if isinstance(outcome, Exception):
+                complain(f"{item.id}: {outcome}")
+            else:
+                yield item, outcome
 
 
 def _output_path(chosen: Path | None, data: Path) -> Path:
     if chosen is None:
         names = (Path(f"misclassified{f'-{number}' if number > 1 else ''}.jsonl") for number in itertools.count(1))
         return next(name for name in names if not name.exists())
-    if chosen.exists() and data.exists() and chosen.samefile(data):
-        raise CommandError("--misclassified would overwrite the data")
-    if chosen.is_dir() or not chosen.parent.is_dir():
-        raise CommandError(f"--misclassified must name a file in a folder that exists, and is {chosen}")
+    check_output("--misclassified", chosen, [data])
     return chosen
 
 
 def _write_rows(path: Path, rows: list[dict[str, str | None]]) -> str:
-    try:
+    with writing(path):
         path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), "utf-8")
-    except OSError as error:
-        raise CommandError(f"cannot write {path}: {error.strerror}") from error
     return str(path)
 
 

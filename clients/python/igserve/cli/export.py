@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from igserve.cli import items
 from igserve.cli.errors import CommandError, using_runtime
-from igserve.cli.queries import count
+from igserve.cli.flags import count
 from igserve.cli.terminal import excerpt, show, show_table
 from igserve.client import IgserveError
 from igserve.client.inputs import to_message

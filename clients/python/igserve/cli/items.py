@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from igserve.cli.errors import CommandError
-from igserve.cli.rows import Row, read_bytes, read_rows
+from igserve.cli.files import read_bytes
+from igserve.cli.rows import Row, read_rows
 from igserve.client import Input, Page, Pair, Text
 
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
@@ -38,7 +39,7 @@ class Item:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--text", help="a text, or the first of a pair")
-    source.add_argument("--html", nargs="+", type=Path, metavar="FILE", help="pages, plain or .gz")
+    source.add_argument("--html", nargs="+", type=Path, metavar="PATH", help="pages, plain or .gz, or folders of them")
     source.add_argument("--file", type=Path, help="JSON Lines or CSV, with an input in each row")
     parser.add_argument("--pair", metavar="TEXT", help="the second of a pair")
 
@@ -49,7 +50,8 @@ def from_arguments(arguments: argparse.Namespace) -> list[Item]:
     if arguments.pair is not None:
         raise CommandError("--pair goes with --text")
     if arguments.html:
-        return [from_page_file(path, arguments.charset) for path in arguments.html]
+        files = [file for path in arguments.html for file in (_pages_in(path) if path.is_dir() else [path])]
+        return [from_page_file(file, arguments.charset) for file in files]
     return from_row_file(arguments.file, arguments.charset)
 
 
@@ -62,12 +64,9 @@ def from_page_file(path: Path, charset: str | None = None, label: str | None = N
 
 
 def from_label_folders(folder: Path, charset: str | None) -> list[Item]:
-    """The pages under FOLDER/LABEL/, at any depth. Hidden files, such as those that macOS adds, are passed over."""
-    paths = [
-        path.relative_to(folder) for path in sorted(folder.glob("*/**/*")) if is_page_file(path) and path.is_file()
-    ]
-    shown = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
-    return [from_page_file(folder / path, charset, label=path.parts[0]) for path in shown]
+    """The pages under FOLDER/LABEL/."""
+    places = {file: file.relative_to(folder).parts for file in _pages_in(folder)}
+    return [from_page_file(file, charset, label=parts[0]) for file, parts in places.items() if len(parts) > 1]
 
 
 def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
@@ -81,6 +80,14 @@ def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
         return Item(row.cells.get("id") or f"{path}:{row.line}", cells, target, against, label, row.problem)
 
     return [item(row) for row in read_rows(path)]
+
+
+def _pages_in(folder: Path) -> list[Path]:
+    """At any depth. Hidden files, such as those that macOS adds, are passed over."""
+    files = [path for path in sorted(folder.rglob("*")) if is_page_file(path) and path.is_file()]
+    if not (shown := [file for file in files if not any(p.startswith(".") for p in file.relative_to(folder).parts)]):
+        raise CommandError(f"{folder} has no pages: their names end in .html, .htm or .xhtml, and perhaps .gz")
+    return shown
 
 
 def _file_cells(path: Path, charset: str | None) -> dict[str, str]:

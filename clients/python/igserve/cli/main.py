@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from igserve.cli import evaluate, export, queries, serve
+from igserve.cli import evaluate, export, flags, queries, serve
 from igserve.cli.errors import FAILED, CommandError, exit_status
 from igserve.cli.terminal import complain
 from igserve.client import IgserveError
@@ -18,9 +18,11 @@ _COMMANDS = {
     "serve": ("serve bundles over gRPC", serve.add_arguments, serve.run),
     "predict": ("classify inputs", queries.add_predict_arguments, queries.predict),
     "explain": ("show why the model decided as it did", queries.add_explain_arguments, queries.explain),
+    "attend": ("show attention weights", queries.add_attend_arguments, queries.attend),
+    "embed": ("give contextual vectors, and compare them", queries.add_embed_arguments, queries.embed),
     "inspect": ("show what the model would read", queries.add_inspect_arguments, queries.inspect),
     "evaluate": ("score a model, and its explanations, on labelled data", evaluate.add_arguments, evaluate.run),
-    "models": ("list a server's models", queries.add_server_arguments, queries.models),
+    "models": ("list a server's models", flags.add_server_flags, queries.models),
 }
 
 

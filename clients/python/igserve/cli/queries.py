@@ -1,50 +1,31 @@
-"""The commands that ask a server: predict, explain, inspect and models."""
+"""The commands that ask a server: predict, explain, attend, embed, inspect and models."""
 
 import argparse
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import asdict
-from typing import TypeVar, cast
+from typing import cast
 
-from grpc import StatusCode
-
-from igserve.cli import items, views
-from igserve.cli.errors import CommandError, exit_status
+from igserve.cli import answers, flags, views
+from igserve.cli.answers import Answers, answer_each
+from igserve.cli.bulk import ShowProgress
+from igserve.cli.flags import count, options_of
 from igserve.cli.items import Item
-from igserve.cli.progress import progress_bar
-from igserve.cli.terminal import complain, show, show_json, styled
-from igserve.client import Client, Explanation, IgserveError, Inspection, Page, Prediction, enums
-from igserve.client.calls import DEFAULT_ADDRESS, Options
+from igserve.cli.terminal import show_json
+from igserve.client import Attention, Client, Comparison, Embedding, Explanation, Inspection, Page, Prediction, enums
+from igserve.client.errors import invalid
 from igserve.v1 import explainer_pb2 as pb
 
-Result = TypeVar("Result", Prediction, Explanation, Inspection)
-
-_ITEM_FAILURES = {StatusCode.INVALID_ARGUMENT, StatusCode.DEADLINE_EXCEEDED, StatusCode.RESOURCE_EXHAUSTED}
-
-
-def add_server_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--server", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
-    parser.add_argument("--wait", type=float, metavar="SECONDS", help="give the server this long to come up")
-    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for each call (default: none)")
-    parser.add_argument("--json", action="store_true", help="print a line of JSON for each result")
+_SHORT_CALLS_AT_ONCE = 32  # enough to fill the server's passes
+_LONG_CALLS_AT_ONCE = 4  # each fills them alone, and has a large answer
 
 
 def add_predict_arguments(parser: argparse.ArgumentParser) -> None:
-    items.add_arguments(parser)
-    add_model_arguments(parser)
+    answers.add_arguments(parser, _SHORT_CALLS_AT_ONCE)
 
 
-def add_model_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help="needed if the server has several")
-    parser.add_argument("--truncate", action="store_true", help="cut a text that is too long, instead of refusing it")
-    parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
-    parser.add_argument("--charset", help="the pages' encoding (default: detected)")
-    add_server_arguments(parser)
+def predict(arguments: argparse.Namespace) -> int:
+    def ask(client: Client, item: Item, _: ShowProgress) -> Prediction:
+        return client.predict(item.load(), **options_of(arguments))
 
-
-def add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
-    add_predict_arguments(parser)
-    parser.add_argument("--levels", type=lambda names: names.split(","), help="any of token,word,node")
+    return answer_each(arguments, ask, views.show_prediction)
 
 
 def add_explain_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,21 +43,8 @@ def add_explain_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=enums.names(pb.Precision).values(), help="default: the server's")
 
 
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
-    return int(text)
-
-
-def predict(arguments: argparse.Namespace) -> int:
-    def ask(client: Client, item: Item) -> Prediction:
-        return client.predict(item.load(), **options_of(arguments))
-
-    return _answer_each(arguments, ask, views.show_prediction)
-
-
 def explain(arguments: argparse.Namespace) -> int:
-    def ask(client: Client, item: Item) -> Explanation:
+    def ask(client: Client, item: Item, show_progress: ShowProgress) -> Explanation:
         updates = client.explain_stream(
             item.load(),
             target=item.target or arguments.target,
@@ -89,76 +57,99 @@ def explain(arguments: argparse.Namespace) -> int:
             precision=arguments.precision,
             levels=arguments.levels,
             top_k=arguments.top_k if arguments.json else None,  # tinting needs every word
+            markup=bool(arguments.report),
             **options_of(arguments),
         )
-        with progress_bar("Explaining") as show_progress:
-            for update in updates:
-                show_progress(update.progress.fraction_done, update.progress.seconds_left)
+        for update in updates:
+            show_progress(update.progress.fraction_done)
         return cast(Explanation, update.explanation)  # the last update always has one
 
-    return _answer_each(arguments, ask, lambda explanation: views.show_explanation(explanation, arguments.top_k))
+    return answer_each(arguments, ask, lambda explanation: views.show_explanation(explanation, arguments.top_k))
+
+
+def add_attend_arguments(parser: argparse.ArgumentParser) -> None:
+    answers.add_arguments(parser, _LONG_CALLS_AT_ONCE)
+    parser.add_argument("--layers", type=flags.numbers, metavar="0,1,...", help="from 0 (default: all)")
+    parser.add_argument("--heads", type=flags.numbers, metavar="0,1,...", help="from 0 (default: all)")
+    parser.add_argument("--average-heads", action="store_true", help="give the heads' mean")
+    parser.add_argument("--level", choices=("token", "word", "node"), help="default: token")
+    parser.add_argument("--window", type=int, metavar="N", help="of a page, from 0 (default: 0)")
+
+
+def attend(arguments: argparse.Namespace) -> int:
+    def ask(client: Client, item: Item, _: ShowProgress) -> Attention:
+        return client.attend(
+            item.load(),
+            layers=arguments.layers,
+            heads=arguments.heads,
+            average_heads=arguments.average_heads,
+            level=arguments.level,
+            window=arguments.window,
+            **options_of(arguments),
+        )
+
+    return answer_each(arguments, ask, views.show_attention)
+
+
+def add_embed_arguments(parser: argparse.ArgumentParser) -> None:
+    answers.add_arguments(parser, _SHORT_CALLS_AT_ONCE)
+    parser.add_argument("--level", choices=enums.names(pb.Level).values(), help="default: node for pages, else word")
+    parser.add_argument("--layer", type=int, metavar="N", help="0 is the embedding layer (default: the last)")
+    parser.add_argument(
+        "--pooling", choices=enums.names(pb.Pooling).values(), help="of a unit's tokens (default: mean)"
+    )
+    parser.add_argument("--word", help="compare this word's vectors across the inputs")
+
+
+def embed(arguments: argparse.Namespace) -> int:
+    """Single words and whole inputs are compared across the inputs. Other units are compared within each."""
+    word, level = arguments.word, arguments.level or ("word" if arguments.word else None)
+
+    def ask(client: Client, item: Item, _: ShowProgress) -> Embedding:
+        embedding = client.embed(
+            item.load(), level=level, layer=arguments.layer, pooling=arguments.pooling, **options_of(arguments)
+        )
+        if word and not embedding.find(word):
+            raise invalid(f"no {embedding.level} is {word!r}")
+        return embedding
+
+    if not word and level != "input":
+        return answer_each(arguments, ask, views.show_similarities)
+    with Answers.opened(arguments) as given:
+        kept = []
+        for item, embedding in given.of(ask):
+            if arguments.json:
+                given.show_json(item.id, embedding)
+            kept.append(Comparison.of([embedding], word, names=[item.cells.get("text") or str(item.id)]))
+        if kept:
+            comparison = Comparison.of(kept)
+            given.add_to_report(comparison, None)
+            if not arguments.json:
+                views.show_similarities(comparison)
+    return given.status
+
+
+def add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
+    answers.add_arguments(parser, _LONG_CALLS_AT_ONCE)
+    parser.add_argument("--levels", type=lambda names: names.split(","), help="any of token,word,node")
 
 
 def inspect(arguments: argparse.Namespace) -> int:
-    def ask(client: Client, item: Item) -> Inspection:
+    def ask(client: Client, item: Item, _: ShowProgress) -> Inspection:
         loaded = item.load()
         main_level = "node" if isinstance(loaded, Page) else "token"
         levels = arguments.levels or (None if arguments.json else [main_level])
-        return client.inspect(loaded, levels=levels, **options_of(arguments))
+        return client.inspect(loaded, levels=levels, markup=bool(arguments.report), **options_of(arguments))
 
-    return _answer_each(arguments, ask, views.show_inspection)
+    return answer_each(arguments, ask, views.show_inspection)
 
 
 def models(arguments: argparse.Namespace) -> int:
-    with connected(arguments) as client:
+    with flags.connected(arguments) as client:
         served = client.list_models(timeout=arguments.timeout)
     if arguments.json:
         for model in served:
-            show_json(asdict(model))
+            show_json(model)
     else:
         views.show_models(served)
     return 0
-
-
-def options_of(arguments: argparse.Namespace) -> Options:
-    a = arguments
-    return Options(model=a.model, truncate=a.truncate, max_windows=a.max_windows, timeout=a.timeout)
-
-
-def is_failure_of_one_item(error: Exception) -> bool:
-    return not isinstance(error, IgserveError) or error.code in _ITEM_FAILURES
-
-
-@contextmanager
-def connected(arguments: argparse.Namespace) -> Iterator[Client]:
-    with Client(arguments.server) as client:
-        if arguments.wait:
-            client.wait_until_ready(arguments.wait)
-        yield client
-
-
-def _answer_each(
-    arguments: argparse.Namespace, ask: Callable[[Client, Item], Result], view: Callable[[Result], None]
-) -> int:
-    """A bad item gets its own error, and the rest go on."""
-    todo, status = items.from_arguments(arguments), 0
-    with connected(arguments) as client:
-        for item in todo:
-            name = {} if item.id is None else {"id": item.id}
-            try:
-                result = ask(client, item)
-            except (CommandError, IgserveError) as error:
-                if not is_failure_of_one_item(error):
-                    raise
-                status = exit_status(error)
-                complain(str(error) if len(todo) == 1 and not arguments.file else f"{item.id}: {error}")
-                if arguments.json:
-                    show_json(name | {"error": str(error)})
-                continue
-            if arguments.json:
-                show_json(name | asdict(result))
-                continue
-            if len(todo) > 1:
-                show("", styled(str(item.id), "underline"))
-            view(result)
-    return status

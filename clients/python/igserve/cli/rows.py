@@ -1,11 +1,9 @@
 """JSON Lines and CSV files, as rows under this program's own column names."""
 
 import csv
-import gzip
 import io
 import json
 import sys
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +11,7 @@ from typing import NamedTuple
 import chardet
 
 from igserve.cli.errors import CommandError
+from igserve.cli.files import read_bytes
 
 _COLUMNS = {
     "text": ("text", "premise", "sentence1", "sentence"),
@@ -35,14 +34,6 @@ class Row(NamedTuple):
     line: int
     cells: dict[str, str]
     problem: str | None = None
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        data = path.read_bytes()
-        return gzip.decompress(data) if path.suffix.lower() == ".gz" else data
-    except (OSError, EOFError, ValueError, zlib.error) as error:
-        raise CommandError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def read_rows(path: Path) -> list[Row]:

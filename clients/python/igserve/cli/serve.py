@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 
 from igserve.cli.errors import CommandError, using_runtime
-from igserve.cli.queries import count
+from igserve.cli.flags import count
 from igserve.client import enums
 from igserve.v1 import explainer_pb2 as pb
 

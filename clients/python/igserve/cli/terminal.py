@@ -4,6 +4,8 @@ import json
 import re
 import sys
 from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -42,7 +44,12 @@ def show_table(header: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> N
 
 
 def show_json(value: object) -> None:
-    print(json.dumps(value), flush=True)
+    print(json.dumps(value, default=as_json), flush=True)
+
+
+def as_json(value: Any) -> Any:
+    """One level of a result, or a whole array."""
+    return {f.name: getattr(value, f.name) for f in fields(value)} if is_dataclass(value) else value.tolist()
 
 
 def complain(message: str) -> None:

@@ -1,21 +1,20 @@
 """Results, for a person at a terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from heapq import nlargest
 from itertools import groupby
-from typing import TypeVar
 
 from rich.text import Text
 
 from igserve.cli.terminal import excerpt, show, show_table, styled
-from igserve.client import Coverage, Explanation, Inspection, Model, Node, Prediction, Token, Word
+from igserve.client import Attention, Comparison, Embedding, Explanation, Inspection, Model, Prediction, Word
+from igserve.client.scores import Scored, ranked, tint
 
-Unit = TypeVar("Unit", Token, Word, Node)
-
-_FOR, _AGAINST = (60, 140, 230), (240, 140, 30)  # blue and orange, which colour-blind readers can tell apart
 _TEXT_WIDTH = 56
+_UNIT_WIDTH = 24
 _ROWS_SHOWN = 12
-_SMALLEST_CHANGE = 0.1  # in logits
-_SMALLEST_NET_SHARE = 0.05  # of the scores' absolute sum; below it they nearly all cancel
+_PARTNERS_SHOWN = 3
+_MOST_COMPARED = 512
 
 
 def show_prediction(prediction: Prediction) -> None:
@@ -23,11 +22,11 @@ def show_prediction(prediction: Prediction) -> None:
         figures = [f"{probability:.1%}" for probability in prediction.probabilities]
     else:
         figures = [f"{logit:.4f}" for logit in prediction.logits]
-    ranked = sorted(zip(prediction.logits, prediction.labels, figures, strict=True), key=lambda row: -row[0])
-    best, *rest = (f"{label} {figure}" for _, label, figure in ranked)
+    rows = sorted(zip(prediction.logits, prediction.labels, figures, strict=True), key=lambda row: -row[0])
+    best, *rest = (f"{label} {figure}" for _, label, figure in rows)
     show(styled(best, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
     if prediction.coverage.nodes_total or prediction.coverage.tokens_read < prediction.coverage.tokens_total:
-        show(_coverage(prediction.coverage))
+        show(prediction.coverage.summary())
 
 
 def show_explanation(explanation: Explanation, top_k: int | None) -> None:
@@ -39,27 +38,51 @@ def show_explanation(explanation: Explanation, top_k: int | None) -> None:
     show(
         f"Why {subject}: score {e.input_score:+.3f}, against {e.baseline_score:+.3f} at the {e.baseline} baseline",
         styled(f"{e.evaluations} evaluations ({e.precision}), {estimate}, delta {e.delta:+.3f}{special}", "dim"),
-        *(styled(caution, "bold") for caution in _cautions(e)),
+        *(styled(caution, "bold") for caution in e.cautions()),
     )
     count = top_k or _ROWS_SHOWN
     if e.nodes:
         rows = [
             (_score(node), f"{node.structure_score:+.4f}", excerpt(node.text, _TEXT_WIDTH), node.xpath)
-            for node in _ranked(e.nodes, count)
+            for node in ranked(e.nodes)[:count]
         ]
         _show_ranked(("score", "structure", "text", "xpath"), rows, len(e.nodes), "nodes")
     if e.words:
         if not e.prediction.coverage.nodes_total:
             show("", *_tinted(e.words))
-        words = [(_score(word), excerpt(word.text, _TEXT_WIDTH)) for word in _ranked(e.words, count)]
+        words = [(_score(word), excerpt(word.text, _TEXT_WIDTH)) for word in ranked(e.words)[:count]]
         _show_ranked(("score", "word"), words, len(e.words), "words")
     if e.tokens:
-        tokens = [(_score(token), str(token.index), token.text) for token in _ranked(e.tokens, count)]
+        tokens = [(_score(token), str(token.index), token.text) for token in ranked(e.tokens)[:count]]
         _show_ranked(("score", "position", "token"), tokens, len(e.tokens), "tokens")
 
 
+def show_attention(attention: Attention) -> None:
+    a = attention
+    window = f" Window {a.window}, of 0 to {a.windows_total - 1}." if a.windows_total > 1 else ""
+    show(f"The mean of layers {','.join(map(str, a.layers))} and heads {','.join(map(str, a.heads))}.{window}", "")
+    _show_partners((a.level, "attends most to"), [unit.text for unit in a.units], a.weights.mean((0, 1)).tolist())
+
+
+def show_similarities(result: Embedding | Comparison) -> None:
+    count, size = result.vectors.shape
+    shown = Comparison(result.vectors[:_MOST_COMPARED], result.texts[:_MOST_COMPARED])
+    first = f" The first {_MOST_COMPARED} are compared." if count > _MOST_COMPARED else ""
+    show(f"{count:,} x {size} numbers, which --json prints.{first}", "")
+    similarities = shown.cosine().tolist()
+    if count > _ROWS_SHOWN:
+        others = [[-1 if i == own else value for i, value in enumerate(row)] for own, row in enumerate(similarities)]
+        _show_partners(("", "is closest to (cosine)"), shown.texts, others)
+        return
+    rows = [
+        [str(index), excerpt(text, _TEXT_WIDTH), *(f"{value:5.2f}" for value in similarities[index])]
+        for index, text in enumerate(shown.texts)
+    ]
+    show_table(["", "cosine", *(f"{index:5}" for index in range(count))], rows)
+
+
 def show_inspection(inspection: Inspection) -> None:
-    show(_coverage(inspection.coverage), "")
+    show(inspection.coverage.summary(), "")
     windows = [
         (str(index), str(window.token_count), f"{window.node_start}-{window.node_end - 1}" if window.node_end else "")
         for index, window in enumerate(inspection.windows)
@@ -95,26 +118,14 @@ def show_models(models: Sequence[Model]) -> None:
     show_table(("name", "family", "reads", "device", "backend", "precision", "bundle", "labels"), rows)
 
 
-def _cautions(e: Explanation) -> Iterator[str]:
-    if e.converged is False:
-        yield f"This answer did not converge to {e.tolerance:.2%}: allow more --max-steps, or a longer --timeout."
-    pulls = sum(abs(unit.score or 0) for unit in e.nodes or e.words or e.tokens)
-    if abs(e.input_score - e.baseline_score) < max(_SMALLEST_CHANGE, _SMALLEST_NET_SHARE * pulls):
-        yield "The input and the baseline score almost the same, so these scores mean little. Try another --baseline."
-
-
-def _coverage(coverage: Coverage) -> str:
-    c = coverage
-    line = f"Read {c.tokens_read:,} of {c.tokens_total:,} tokens"
-    if c.nodes_total:
-        line += f", {c.nodes_read:,} of {c.nodes_total:,} nodes, {c.windows_read:,} of {c.windows_total:,} windows"
-    if c.hidden_tokens_read:
-        line += f"; {c.hidden_tokens_read / c.tokens_read:.0%} of it is script, style or comment"
-    return line
-
-
-def _ranked(units: Sequence[Unit], count: int) -> list[Unit]:
-    return sorted(units, key=lambda unit: -abs(unit.score or 0))[:count]
+def _show_partners(header: tuple[str, str], texts: list[str], matrix: list[list[float]]) -> None:
+    """Each unit, with those that have the largest values in its row."""
+    names = [f"{index} {excerpt(text, _UNIT_WIDTH)}" for index, text in enumerate(texts)]
+    rows = []
+    for name, row in zip(names, matrix, strict=True):
+        partners = nlargest(_PARTNERS_SHOWN, range(len(row)), key=row.__getitem__)
+        rows.append([name, *(f"{names[partner]} ({row[partner]:.2f})" for partner in partners)])
+    show_table([*header, *[""] * (len(rows[0]) - 2)], rows)
 
 
 def _show_ranked(header: Sequence[str], rows: Sequence[Sequence[str | Text]], total: int, name: str) -> None:
@@ -124,8 +135,8 @@ def _show_ranked(header: Sequence[str], rows: Sequence[Sequence[str | Text]], to
         show(styled(f"The strongest {len(rows)} of {total:,} {name}; --top-k shows more.", "dim"))
 
 
-def _score(unit: Unit) -> Text:
-    red, green, blue = _FOR if (unit.score or 0) >= 0 else _AGAINST
+def _score(unit: Scored) -> Text:
+    red, green, blue = tint(1 if (unit.score or 0) >= 0 else -1)
     return styled(f"{unit.score:+.4f}", f"rgb({red},{green},{blue})")
 
 
@@ -136,8 +147,7 @@ def _tinted(words: Sequence[Word]) -> list[Text]:
     for _, part in groupby(words, key=lambda word: word.part):
         line, end = Text(), None
         for word in part:
-            strength = (word.score or 0) / strongest
-            red, green, blue = (round(255 - abs(strength) * (255 - c)) for c in (_FOR if strength >= 0 else _AGAINST))
+            red, green, blue = tint((word.score or 0) / strongest)
             line.append(" " if end is not None and word.start > end else "")
             line.append(styled(word.text, f"rgb(0,0,0) on rgb({red},{green},{blue})"))
             end = word.end

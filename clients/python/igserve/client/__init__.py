@@ -3,10 +3,14 @@
 from igserve.client.aio import AsyncClient
 from igserve.client.errors import IgserveError
 from igserve.client.inputs import Input, Page, Pair, Text
+from igserve.client.matrices import Attention, Comparison, Embedding, Unit
 from igserve.client.results import (
     Coverage,
+    Element,
     Explanation,
+    Fragment,
     Inspection,
+    Markup,
     Model,
     Node,
     Origin,
@@ -21,12 +25,18 @@ from igserve.client.sync import Client
 
 __all__ = [
     "AsyncClient",
+    "Attention",
     "Client",
+    "Comparison",
     "Coverage",
+    "Element",
+    "Embedding",
     "Explanation",
+    "Fragment",
     "IgserveError",
     "Input",
     "Inspection",
+    "Markup",
     "Model",
     "Node",
     "Origin",
@@ -36,6 +46,7 @@ __all__ = [
     "Progress",
     "Text",
     "Token",
+    "Unit",
     "Update",
     "Window",
     "Word",

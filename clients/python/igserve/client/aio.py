@@ -7,9 +7,10 @@ from typing import Any, Self, Unpack, overload
 import grpc
 
 from igserve.client import calls
-from igserve.client.calls import Call, ExplainOptions, InspectOptions, Options, Result
+from igserve.client.calls import AttendOptions, Call, EmbedOptions, ExplainOptions, InspectOptions, Options, Result
 from igserve.client.errors import IgserveError, translated, unreachable
 from igserve.client.inputs import Input
+from igserve.client.matrices import Attention, Embedding
 from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 
@@ -57,6 +58,18 @@ class AsyncClient:
         finally:
             replies.cancel()
 
+    async def attend(self, item: Input, **options: Unpack[AttendOptions]) -> Attention:
+        return await self._make(calls.attend(item, options))
+
+    @overload
+    async def embed(self, inputs: Input, **options: Unpack[EmbedOptions]) -> Embedding: ...
+    @overload
+    async def embed(
+        self, inputs: Iterable[Input], **options: Unpack[EmbedOptions]
+    ) -> list[Embedding | IgserveError]: ...
+    async def embed(self, inputs: Input | Iterable[Input], **options: Unpack[EmbedOptions]) -> Any:
+        return await self._make(calls.embed(inputs, options))
+
     async def inspect(self, item: Input, **options: Unpack[InspectOptions]) -> Inspection:
         return await self._make(calls.inspect(item, options))
 
@@ -65,4 +78,5 @@ class AsyncClient:
 
     async def _make(self, call: Call[Result]) -> Result:
         with translated(self.address):
-            return call.read_reply(await getattr(self._stub, call.method)(call.request, timeout=call.timeout))
+            reply = getattr(self._stub, call.method)(call.request, timeout=call.timeout)
+            return call.read_reply([part async for part in reply] if call.comes_in_parts else await reply)

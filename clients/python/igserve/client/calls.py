@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 
-from igserve.client.decoding import decode, decode_predictions
+from igserve.client.decoding import decode, decode_parts, decode_predictions, item_error
 from igserve.client.enums import number_of
 from igserve.client.errors import IgserveError, invalid
 from igserve.client.inputs import Input, to_message
-from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
+from igserve.client.matrices import Attention, Embedding
+from igserve.client.results import Explanation, Inspection, Model, Update
 from igserve.v1 import explainer_pb2 as pb
 
 Result = TypeVar("Result")
@@ -19,6 +22,7 @@ CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
+_ENUMS = {"baseline": pb.Baseline, "rule": pb.Rule, "precision": pb.Precision, "level": pb.Level, "pooling": pb.Pooling}
 
 
 class Options(TypedDict, total=False):
@@ -30,6 +34,7 @@ class Options(TypedDict, total=False):
 
 class InspectOptions(Options, total=False):
     levels: Sequence[str] | None
+    markup: bool
 
 
 class ExplainOptions(InspectOptions, total=False):
@@ -44,32 +49,50 @@ class ExplainOptions(InspectOptions, total=False):
     top_k: int | None
 
 
+class AttendOptions(Options, total=False):
+    layers: Iterable[int] | None
+    heads: Iterable[int] | None
+    average_heads: bool
+    level: str | None
+    window: int | None
+
+
+class EmbedOptions(Options, total=False):
+    level: str | None
+    layer: int | None
+    pooling: str | None
+
+
 class Call(NamedTuple, Generic[Result]):
     method: str
     request: Any
     read_reply: Callable[[Any], Result]
     timeout: float | None
+    comes_in_parts: bool = False  # if so, `read_reply` takes the list of them
 
 
 def predict(inputs: Input | Iterable[Input], options: Options) -> Call[Any]:
     with _checked(options, Options):
         request = pb.PredictRequest(**_request_fields(options))
-    if isinstance(inputs, Input | str | bytes):
-        request.inputs.append(to_message(inputs))
-        return Call("Predict", request, _only_prediction, options.get("timeout"))
+    return Call("Predict", request, _add_inputs(request, inputs, decode_predictions), options.get("timeout"))
 
-    unsendable: dict[int, IgserveError] = {}
-    for index, item in enumerate(inputs):
-        try:
-            request.inputs.append(to_message(item))
-        except IgserveError as error:
-            request.inputs.add()  # holds its place
-            unsendable[index] = error
 
-    def read_reply(reply: pb.PredictResponse) -> list[Prediction | IgserveError]:
-        return [unsendable.get(index, result) for index, result in enumerate(decode_predictions(reply))]
+def embed(inputs: Input | Iterable[Input], options: EmbedOptions) -> Call[Any]:
+    def decode_each(parts: list[pb.EmbedResponse]) -> list[Embedding | IgserveError]:
+        answers = [list(own) for _, own in groupby(parts, lambda part: part.index)]
+        return [item_error(own[0]) or decode_parts(Embedding, own, "vectors") for own in answers]
 
-    return Call("Predict", request, read_reply, options.get("timeout"))
+    with _checked(options, EmbedOptions):
+        request = pb.EmbedRequest(**_request_fields(options))
+    read_reply = _add_inputs(request, inputs, decode_each)
+    return Call("Embed", request, read_reply, options.get("timeout"), comes_in_parts=True)
+
+
+def attend(item: Input, options: AttendOptions) -> Call[Attention]:
+    with _checked(options, AttendOptions):
+        request = pb.AttendRequest(input=to_message(item), **_request_fields(options))
+    read_reply = partial(decode_parts, Attention, tensor_name="weights")
+    return Call("Attend", request, read_reply, options.get("timeout"), comes_in_parts=True)
 
 
 def explain(item: Input, options: ExplainOptions) -> Call[Explanation]:
@@ -93,8 +116,26 @@ def list_models(timeout: float | None) -> Call[list[Model]]:
     return Call("ListModels", pb.ListModelsRequest(), lambda reply: [decode(Model, m) for m in reply.models], timeout)
 
 
-def _only_prediction(reply: pb.PredictResponse) -> Prediction:
-    (result,) = decode_predictions(reply)
+def _add_inputs(
+    request: pb.PredictRequest | pb.EmbedRequest,
+    inputs: Input | Iterable[Input],
+    decode_each: Callable[[Any], Sequence[object]],
+) -> Callable[[Any], Any]:
+    """Gives the way to read the reply: a lone input's error is raised, and a list's errors stand in their places."""
+    if isinstance(inputs, Input | str | bytes):
+        request.inputs.append(to_message(inputs))
+        return lambda reply: _unless_error(*decode_each(reply))
+    unsendable: dict[int, IgserveError] = {}
+    for index, item in enumerate(inputs):
+        try:
+            request.inputs.append(to_message(item))
+        except IgserveError as error:
+            request.inputs.add()  # holds its place
+            unsendable[index] = error
+    return lambda reply: [unsendable.get(index, result) for index, result in enumerate(decode_each(reply))]
+
+
+def _unless_error(result: object) -> object:
     if isinstance(result, IgserveError):
         raise result
     return result
@@ -102,10 +143,9 @@ def _only_prediction(reply: pb.PredictResponse) -> Prediction:
 
 def _request_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in options.items() if value is not None and name != "timeout"}
-    fields["read"] = pb.ReadOptions(truncate=fields.pop("truncate", False), max_windows=fields.pop("max_windows", None))
-    for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision):
-        if name in fields:
-            fields[name] = number_of(enum, fields[name])
+    fields["read"] = {name: fields.pop(name) for name in pb.ReadOptions.DESCRIPTOR.fields_by_name if name in fields}
+    for name in fields.keys() & _ENUMS.keys():
+        fields[name] = number_of(_ENUMS[name], fields[name])
     if "levels" in fields:
         levels = [fields["levels"]] if isinstance(fields["levels"], str) else fields["levels"]
         fields["levels"] = [number_of(pb.Level, level) for level in levels]

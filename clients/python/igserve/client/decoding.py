@@ -1,6 +1,7 @@
 """Reply messages to results."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -23,12 +24,28 @@ def decode(kind: type[Result], message: Message) -> Result:
 
 
 def decode_predictions(reply: pb.PredictResponse) -> list[Prediction | IgserveError]:
-    return [
-        IgserveError(_CODES[result.error.code], result.error.message)
-        if result.HasField("error")
-        else decode(Prediction, result.prediction)
-        for result in reply.results
-    ]
+    return [item_error(result) or decode(Prediction, result.prediction) for result in reply.results]
+
+
+def item_error(result: pb.PredictResult | pb.EmbedResponse) -> IgserveError | None:
+    return IgserveError(_CODES[result.error.code], result.error.message) if result.HasField("error") else None
+
+
+def decode_parts(kind: type[Result], parts: Sequence[Any], tensor_name: str) -> Result:
+    """An answer that came as several messages."""
+    import numpy as np  # here, so that the commands which have no use for it start sooner
+
+    tensors = [getattr(part, tensor_name) for part in parts]
+    array = np.empty(tuple(tensors[0].shape), "<f4")
+    unfilled = array.data.cast("B")
+    for tensor in tensors:
+        data = tensor.data
+        unfilled[: len(data)], unfilled = data, unfilled[len(data) :]
+    for part in parts:
+        part.ClearField(tensor_name)
+        if part is not parts[0]:
+            parts[0].MergeFrom(part)
+    return replace(cast(Any, decode(kind, parts[0])), **{tensor_name: array})  # type: ignore[no-any-return]
 
 
 @cache

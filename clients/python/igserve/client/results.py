@@ -2,6 +2,20 @@
 
 from dataclasses import dataclass
 
+_SMALLEST_CHANGE = 0.1  # in logits
+_SMALLEST_NET_SHARE = 0.05  # of the scores' absolute sum; below it they nearly all cancel
+
+
+class Viewable:
+    """A notebook shows it as its report."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str:
+        from igserve.client.report import inline
+
+        return inline(self)
+
 
 @dataclass(frozen=True, slots=True)
 class Origin:
@@ -20,6 +34,15 @@ class Coverage:
     windows_read: int
     windows_total: int
     hidden_tokens_read: int
+
+    def summary(self) -> str:
+        line = f"Read {self.tokens_read:,} of {self.tokens_total:,} tokens"
+        if self.nodes_total:
+            line += f", {self.nodes_read:,} of {self.nodes_total:,} nodes"
+            line += f", {self.windows_read:,} of {self.windows_total:,} windows"
+        if self.hidden_tokens_read:
+            line += f"; {self.hidden_tokens_read / self.tokens_read:.0%} of it is script, style or comment"
+        return line
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +91,35 @@ class Node:
 
 
 @dataclass(frozen=True, slots=True)
-class Prediction:
+class Element:
+    parent: int | None
+    tag: str
+    subscript: int
+    name: str
+    start: int
+    end: int
+    node: int | None
+    score: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Fragment:
+    text: str
+    element: int | None
+    elements_before: int
+    characters_read: int
+    hidden: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Markup:
+    source: str
+    elements: list[Element]
+    fragments: list[Fragment]
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction(Viewable):
     label: str
     labels: list[str]
     logits: list[float]
@@ -79,7 +130,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, slots=True)
-class Explanation:
+class Explanation(Viewable):
     prediction: Prediction
     target: str
     against: str | None
@@ -98,6 +149,19 @@ class Explanation:
     tokens: list[Token]
     words: list[Word]
     nodes: list[Node]
+    markup: Markup | None
+
+    def cautions(self) -> list[str]:
+        """Reasons to doubt the scores, in words."""
+        cautions = []
+        if self.converged is False:
+            cautions.append(f"This answer did not converge to {self.tolerance:.2%}: allow more steps, or more time.")
+        pulls = sum(abs(unit.score or 0) for unit in self.nodes or self.words or self.tokens)
+        if abs(self.input_score - self.baseline_score) < max(_SMALLEST_CHANGE, _SMALLEST_NET_SHARE * pulls):
+            cautions.append(
+                "The input and the baseline score almost the same, so these scores mean little. Try another baseline."
+            )
+        return cautions
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,13 +177,14 @@ class Update:
 
 
 @dataclass(frozen=True, slots=True)
-class Inspection:
+class Inspection(Viewable):
     tokens: list[Token]
     words: list[Word]
     nodes: list[Node]
     windows: list[Window]
     coverage: Coverage
     origin: Origin
+    markup: Markup | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,3 +200,6 @@ class Model:
     device: str
     backend: str
     precision: str
+    layers: int
+    heads: int
+    hidden_size: int

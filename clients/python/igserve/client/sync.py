@@ -6,9 +6,10 @@ from typing import Any, Self, Unpack, overload
 import grpc
 
 from igserve.client import calls
-from igserve.client.calls import Call, ExplainOptions, InspectOptions, Options, Result
+from igserve.client.calls import AttendOptions, Call, EmbedOptions, ExplainOptions, InspectOptions, Options, Result
 from igserve.client.errors import IgserveError, translated, unreachable
 from igserve.client.inputs import Input
+from igserve.client.matrices import Attention, Embedding
 from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 
@@ -57,6 +58,16 @@ class Client:
         finally:
             replies.cancel()
 
+    def attend(self, item: Input, **options: Unpack[AttendOptions]) -> Attention:
+        return self._make(calls.attend(item, options))
+
+    @overload
+    def embed(self, inputs: Input, **options: Unpack[EmbedOptions]) -> Embedding: ...
+    @overload
+    def embed(self, inputs: Iterable[Input], **options: Unpack[EmbedOptions]) -> list[Embedding | IgserveError]: ...
+    def embed(self, inputs: Input | Iterable[Input], **options: Unpack[EmbedOptions]) -> Any:
+        return self._make(calls.embed(inputs, options))
+
     def inspect(self, item: Input, **options: Unpack[InspectOptions]) -> Inspection:
         return self._make(calls.inspect(item, options))
 
@@ -65,4 +76,5 @@ class Client:
 
     def _make(self, call: Call[Result]) -> Result:
         with translated(self.address):
-            return call.read_reply(getattr(self._stub, call.method)(call.request, timeout=call.timeout))
+            reply = getattr(self._stub, call.method)(call.request, timeout=call.timeout)
+            return call.read_reply(list(reply) if call.comes_in_parts else reply)

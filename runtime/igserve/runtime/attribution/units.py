@@ -1,7 +1,8 @@
 """A reading as lists of tokens, words and nodes, with their scores if there are any."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
+from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
@@ -42,7 +43,7 @@ class Units:
         return self._select(token, len(ids), None if self._scores is None else self._scores[TOTAL])
 
     def words(self) -> Iterator[pb.Word]:
-        firsts = self._first_tokens_of_words()
+        firsts = self._first_tokens_of_words
         ends = [*firsts[1:], len(self._spans)]
         part_of_fragment, fragment_offsets = self._fragment_places
 
@@ -53,14 +54,13 @@ class Units:
             text = text.rstrip()
             return pb.Word(text=text, part=part_of_fragment[fragment], start=start, end=start + len(text))
 
-        word_of_token = np.repeat(np.arange(len(firsts)), np.subtract(ends, firsts))
-        return self._select(word, len(firsts), self._sums(word_of_token, len(firsts)))
+        return self._select(word, len(firsts), self._sums(self.word_of_token, len(firsts)))
 
     def nodes(self) -> Iterator[pb.Node]:
         if (nodes := self._reading.nodes) is None:
             return iter(())
         elements, count = nodes.elements, len(nodes.element_of_node)
-        node_of_token = nodes.node_of_fragment[self._reading.tokens.fragments]
+        node_of_token = self.node_of_token
         token_counts = np.bincount(node_of_token, minlength=count).tolist()
         texts: list[list[str]] = [[] for _ in range(count)]
         for owner, fragment in zip(nodes.node_of_fragment.tolist(), self._reading.fragments, strict=True):
@@ -78,6 +78,26 @@ class Units:
             return unit
 
         return self._select(node, count, totals)
+
+    @property
+    def word_of_token(self) -> Ints:
+        """This and the next: for each content token."""
+        firsts = self._first_tokens_of_words
+        return np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(self._spans)))
+
+    @property
+    def node_of_token(self) -> Ints:
+        return np.concatenate([window.nodes for window in self._reading.windows])[self._is_content]
+
+    def node_scores(self) -> list[float]:
+        """Of all nodes, whatever `top_k` keeps."""
+        sums = self._sums(self.node_of_token, self._reading.coverage.nodes_read)
+        return [] if sums is None else sums.tolist()
+
+    def text_of(self, tokens: Iterable[int]) -> str:
+        """Of these content tokens, which may lie in several fragments."""
+        runs = [list(run) for _, run in groupby(tokens, self._fragment_of_token.__getitem__)]
+        return " ".join(self._text(run[0], run[-1]).strip() for run in runs)
 
     def _select(self, describe: Callable[[int], Unit], count: int, scores: Floats | None) -> Iterator[Unit]:
         kept = np.arange(count)
@@ -103,6 +123,7 @@ class Units:
         fragment = self._reading.fragments[self._fragment_of_token[first_token]]
         return fragment[self._spans[first_token][0] : self._spans[last_token][1]]
 
+    @cached_property
     def _first_tokens_of_words(self) -> list[int]:
         """Words are the tokenizer's, except that bare white space joins a neighbour, so that no score is lost."""
         tokens = self._reading.tokens

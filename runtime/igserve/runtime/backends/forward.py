@@ -48,6 +48,15 @@ def forward(backend: Backend, windows: Sequence[Window]) -> Sequence[Floats]:
     return backend.encode(embeddings, attention_mask)
 
 
+def forward_each(backend: Backend, windows: Sequence[Window]) -> list[tuple[Floats, ...]]:
+    """`encode`'s outputs for each window, of any lengths. Hidden states keep their padding."""
+    outputs: dict[int, tuple[Floats, ...]] = {}
+    for batch in _batches_of_like_length([len(window) for window in windows]):
+        rows = zip(*forward(backend, [windows[index] for index in batch]), strict=True)
+        outputs.update(zip(batch, rows, strict=True))
+    return [outputs[index] for index in range(len(windows))]
+
+
 class ForwardLane:
     def __init__(self, backend: Backend, token_budget: int) -> None:
         self._backend = backend
@@ -56,13 +65,10 @@ class ForwardLane:
 
     def compute(self, slices: Sequence[Slice[Window]]) -> list[Floats]:
         started, windows = time.perf_counter(), [piece.item for piece in slices]
-        logits: dict[int, Floats] = {}
-        for batch in _batches_of_like_length([len(window) for window in windows]):
-            _, batch_logits = forward(self._backend, [windows[index] for index in batch])
-            logits.update(zip(batch, batch_logits, strict=True))
+        logits = [own for _, own in forward_each(self._backend, windows)]
         seconds_per_token = (time.perf_counter() - started) / sum(map(len, windows))
         self.best_seconds_per_token = min(self.best_seconds_per_token, seconds_per_token)
-        return [logits[index] for index in range(len(windows))]
+        return logits
 
 
 def _batches_of_like_length(lengths: list[int]) -> Iterator[list[int]]:

@@ -1,6 +1,7 @@
 """Gradient passes: many points of many paths, forward and backward, reduced to a number for each token."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -8,13 +9,9 @@ from torch import Tensor
 
 from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.path import Points, Sample
-from igserve.runtime.inputs.window import pad
-from igserve.runtime.manifest import Architecture
-from igserve.runtime.model.embedder import Embedder
-from igserve.runtime.model.encoder import Head, Stack
-from igserve.runtime.model.frozen import FrozenProducts
+from igserve.runtime.backends.companion import Companion
+from igserve.runtime.model.attention import attend
 from igserve.runtime.model.packed import Block, PackedBatch
-from igserve.runtime.model.weights import Weights
 from igserve.runtime.scheduler import Slice
 
 _FLOAT16_GRADIENT_SCALE = 256.0  # lifts small gradients out of float16's subnormal range
@@ -39,17 +36,13 @@ class Line(NamedTuple):
 
 
 class GradientModel:
-    def __init__(self, shape: Architecture, weights: Weights) -> None:
-        self._products = FrozenProducts()
-        self._embedder = Embedder(shape, weights)
-        self._stack = Stack(shape, weights, self._products, first_token_only=True)
-        self._head = Head(shape, weights)
-        self._device = self._embedder.words.device
+    def __init__(self, companion: Companion) -> None:
+        self._companion = companion
 
     def embed(self, points: Points) -> Line:
         path = points.path
         windows = [path.window, path.baseline, *([path.window.without_structure()] if path.window.xpaths else [])]
-        embedded = self._embedder(*(torch.from_numpy(ids).to(self._device) for ids in pad(windows)[0]))
+        embedded = self._companion.embed(windows)
         if path.baseline.zeroed:
             embedded[1] = 0
         directions = embedded[0] - embedded[1:]
@@ -57,15 +50,17 @@ class GradientModel:
 
     def differentiate(self, lines: Sequence[Line], dtypes: Dtypes) -> tuple[Tensor, Tensor]:
         """F for each row, (rows,), and the slopes of each token of each row, (backward passes, channels, tokens)."""
-        batch = PackedBatch([Block(len(line.alphas), len(line.start)) for line in lines])
+        has_half = any(dtype not in (None, torch.float32) for dtype in dtypes)
+        attention = partial(attend, products=self._companion.products, has_half=has_half)
+        batch = PackedBatch([Block(len(line.alphas), len(line.start)) for line in lines], attention)
         points = [torch.addcmul(line.start, line.alphas[:, None, None], line.directions[0]) for line in lines]
         hidden = torch.cat([block.flatten(0, 1) for block in points]).requires_grad_()
         targets = torch.cat([line.target.expand(len(line.alphas), -1) for line in lines])
-        self._products.dtype = dtypes.forward
-        values = (self._head(self._stack(hidden, batch)) * targets).sum(1)
+        self._companion.products.dtype = dtypes.forward
+        values = (self._companion.logits(hidden, batch) * targets).sum(1)
 
         def slopes_in(dtype: torch.dtype) -> Tensor:
-            self._products.dtype = dtype
+            self._companion.products.dtype = dtype
             scale = _FLOAT16_GRADIENT_SCALE if dtype == torch.float16 else 1.0
             (gradients,) = torch.autograd.grad(values.sum() * scale, hidden, retain_graph=dtypes.check is not None)
             blocks = zip(gradients.split(batch.token_counts), lines, strict=True)
@@ -75,7 +70,7 @@ class GradientModel:
         return values.detach(), torch.stack([slopes_in(dtype) for dtype in (dtypes.backward, dtypes.check) if dtype])
 
     def _to_device(self, array: Floats) -> Tensor:
-        return torch.from_numpy(array).to(self._device, torch.float32)
+        return torch.from_numpy(array).to(self._companion.device, torch.float32)
 
 
 class GradientLane:

@@ -48,15 +48,20 @@ class Elements:
 
 @dataclass
 class Document:
+    source: str = ""
     elements: Elements = field(default_factory=Elements)
+    names: dict[int, str] = field(default_factory=dict)  # of the elements that have one: "#id", or else ".class"
+    strays: list[tuple[int, str]] = field(default_factory=list)  # text outside every element, after so many of them
     fragments: list[str] = field(default_factory=list)
     owners: list[int] = field(default_factory=list)  # each fragment's element
     hidden: list[bool] = field(default_factory=list)  # whether it is script, style, comment or declaration
+    elements_before: list[int] = field(default_factory=list)
 
     def add_fragment(self, text: str, owner: int, hidden: bool) -> None:
         self.fragments.append(text)
         self.owners.append(owner)
         self.hidden.append(hidden)
+        self.elements_before.append(len(self.elements.tags))
 
 
 def from_extracted(texts: Sequence[str], xpaths: Sequence[str]) -> Document:

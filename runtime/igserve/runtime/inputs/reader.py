@@ -8,6 +8,7 @@ from tokenizers import Encoding, Tokenizer
 from igserve.runtime import limits
 from igserve.runtime.arrays import Ints
 from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.inputs.markup import describe_markup
 from igserve.runtime.inputs.pages import to_document
 from igserve.runtime.inputs.reading import Nodes, Reading, Tokens
 from igserve.runtime.inputs.window import NO_NODE, Window
@@ -37,7 +38,7 @@ class Reader:
         if policy := self.format.pages:
             if kind != "page":
                 raise InvalidInputError(f"this model reads pages, and was sent a {kind}")
-            return self._read_page(item.page, policy, options.max_windows or policy.max_windows)
+            return self._read_page(item.page, policy, options)
         if kind == "page":
             raise InvalidInputError("this model reads texts and pairs, and was sent a page")
         if kind == "pair":
@@ -72,14 +73,14 @@ class Reader:
         coverage = pb.Coverage(tokens_read=len(tokens.ids), tokens_total=total, windows_read=1, windows_total=1)
         return Reading(texts, tokens, [window], None, coverage)
 
-    def _read_page(self, page: pb.Page, policy: PagePolicy, max_windows: int | None) -> Reading:
+    def _read_page(self, page: pb.Page, policy: PagePolicy, options: pb.ReadOptions) -> Reading:
         document = to_document(page, policy.nodes)
         encodings, counts = self._encode(document.fragments)
         if not (total := int(counts.sum())):
             text = "visible text" if policy.nodes == "visible" else "text"
             raise InvalidInputError(f"the page has no nodes: none of its HTML elements holds {text}")
 
-        room = self.format.max_length - 2
+        room, max_windows = self.format.max_length - 2, options.max_windows or policy.max_windows
         budget = min(total, room * max_windows) if max_windows else total
         counts_read = np.diff(np.minimum(counts.cumsum(), budget), prepend=0)
         tokens = Tokens.first_of(encodings, counts_read)
@@ -106,7 +107,8 @@ class Reader:
             windows_total=-(-total // room),
             hidden_tokens_read=int(counts_read[document.hidden].sum()),
         )
-        return Reading(fragments, tokens, windows, nodes, coverage)
+        markup = describe_markup(document, fragments, numbers) if options.markup else None
+        return Reading(fragments, tokens, windows, nodes, coverage, markup)
 
     def _encode(self, fragments: list[str]) -> tuple[list[Encoding], Ints]:
         encodings = self.tokenizer.encode_batch(fragments, add_special_tokens=False)  # unlike `encode`, frees the GIL

@@ -1,6 +1,6 @@
 """An input after tokenising: the windows for the model, and the way back from them to the user's text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import Self
 
@@ -36,6 +36,9 @@ class Tokens:
             spans=np.fromiter(chain.from_iterable(spans), np.int32).reshape(-1, 2),
         )
 
+    def __getitem__(self, rows: slice) -> Self:
+        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
+
 
 @dataclass(frozen=True)
 class Nodes:
@@ -51,6 +54,12 @@ class Reading:
     windows: list[Window]
     nodes: Nodes | None
     coverage: pb.Coverage
+    markup: pb.Markup | None = None
+
+    def of_window(self, index: int) -> Self:
+        """Only the tokens are narrowed: fragments and nodes keep their numbers."""
+        counts = [int(window.is_content.sum()) for window in self.windows[: index + 1]]
+        return replace(self, tokens=self.tokens[sum(counts[:-1]) : sum(counts)], windows=[self.windows[index]])
 
     @property
     def is_content(self) -> Flags:

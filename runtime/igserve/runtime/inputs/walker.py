@@ -27,7 +27,7 @@ class _Walker(HTMLParser):
         super().__init__(convert_charrefs=False)
         self.source = source
         self.keeps_hidden = policy == "all"
-        self.document = Document()
+        self.document = Document(source)
         self.elements = self.document.elements
         self.open_elements = [ROOT]
         self.open_tags = Counter[str]()
@@ -50,8 +50,13 @@ class _Walker(HTMLParser):
         self.position = len(self.source) - len(self.rawdata) + j
         return j
 
-    def handle_starttag(self, tag: str, attrs: object) -> None:
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         element = self._add_empty_element(tag)
+        for attribute, value in attrs:
+            if attribute == "id" and value:
+                self.document.names[element] = f"#{value}"
+            elif attribute == "class" and value and (classes := value.split(maxsplit=1)):
+                self.document.names.setdefault(element, f".{classes[0]}")
         if tag in _VOID_TAGS:
             self.void_tags_seen[tag] += 1
         else:
@@ -127,6 +132,8 @@ class _Walker(HTMLParser):
     def _add_fragment(self, text: str, is_markup: bool) -> None:
         owner = self.open_elements[-1]
         if owner == ROOT:
+            if not is_markup and (text := text.strip().strip("\ufeff")):
+                self.document.strays.append((len(self.elements.tags), text))
             return
         hidden = is_markup or self.elements.tags[owner] in HIDDEN_TAGS
         if (self.keeps_hidden or not hidden) and (text := html.unescape(text).strip()):

@@ -1,4 +1,4 @@
-"""The gradient path's matrix products: frozen, fused, and in a precision that may change from pass to pass."""
+"""Matrix products for Torch's own passes: frozen, fused, and in a precision that may change from pass to pass."""
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -55,9 +55,8 @@ class _Multiply(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         dtype = ctx.layer.products.dtype
-        return ctx.layer.transposed_product(dtype)(
-            gradients[0].to(dtype)
-        ), None  # autograd casts it to the input's dtype
+        product = ctx.layer.transposed_product(dtype)
+        return product(gradients[0].to(dtype)), None  # autograd casts it to the input's dtype
 
 
 def _join(tensors: Sequence[Tensor], dtype: torch.dtype) -> Tensor:

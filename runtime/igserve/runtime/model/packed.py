@@ -1,13 +1,13 @@
-"""The gradient path's batches: rows of any lengths, end to end, with no padding."""
+"""Batches for Torch's own passes: rows of any lengths, end to end, with no padding."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-_SHORTEST_HALF_ATTENTION = 384  # on a CPU, the half-precision backward kernel is slower than float32's on shorter rows
+Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # query, key and value to context: (rows, heads, length, size)
 
 
 class Block(NamedTuple):
@@ -18,10 +18,11 @@ class Block(NamedTuple):
 
 
 class PackedBatch:
-    """Hidden states as (tokens, hidden): the blocks' rows, end to end."""
+    """Hidden states as (tokens, hidden): the blocks' rows, end to end. `attention` is called for each block."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
+    def __init__(self, blocks: Sequence[Block], attention: Attention = F.scaled_dot_product_attention) -> None:
         self.blocks = blocks
+        self.attention = attention
         self.row_counts = [block.rows for block in blocks]
         self.token_counts = [block.rows * block.length for block in blocks]
 
@@ -29,10 +30,9 @@ class PackedBatch:
         query_counts = self.token_counts if len(query) == len(key) else self.row_counts
         pieces = _split(query, query_counts), _split(key, self.token_counts), _split(value, self.token_counts)
         contexts = []
-        for (rows, length), *inputs in zip(self.blocks, *pieces, strict=True):
-            dtype = torch.float32 if query.is_cpu and length < _SHORTEST_HALF_ATTENTION else query.dtype
-            by_head = [tensor.to(dtype).view(rows, -1, heads, head_size).transpose(1, 2) for tensor in inputs]
-            context = F.scaled_dot_product_attention(by_head[0], by_head[1], by_head[2])
+        for (rows, _), *inputs in zip(self.blocks, *pieces, strict=True):
+            by_head = [tensor.view(rows, -1, heads, head_size).transpose(1, 2) for tensor in inputs]
+            context = self.attention(by_head[0], by_head[1], by_head[2])
             contexts.append(context.transpose(1, 2).reshape(-1, heads * head_size))
         return _join(contexts)
 

@@ -1,0 +1,64 @@
+// Requests and replies are the messages of explainer.proto, as plain objects with camelCase names.
+
+import { fileURLToPath } from "node:url";
+import grpc from "@grpc/grpc-js";
+import protoLoader from "@grpc/proto-loader";
+
+const PROTO = fileURLToPath(new URL("../../proto/igserve/v1/explainer.proto", import.meta.url));
+const { ExplainerService } = grpc.loadPackageDefinition(protoLoader.loadSync(PROTO, { defaults: true, enums: String })).igserve.v1;
+
+export const { status } = grpc;
+
+export class Client {
+  #stub;
+
+  constructor(address = "127.0.0.1:50051") {
+    // A long page's explanation passes the default limit of 4 MiB.
+    this.#stub = new ExplainerService(address, grpc.credentials.createInsecure(), { "grpc.max_receive_message_length": -1 });
+  }
+
+  close() {
+    this.#stub.close();
+  }
+
+  // `options` are those of a grpc-js call, such as `deadline`. A failure's `code` is one of `status`.
+  predict = (request, options) => this.#unary("Predict", request, options);
+  explain = (request, options) => this.#unary("Explain", request, options);
+  inspect = (request, options) => this.#unary("Inspect", request, options);
+  listModels = (options) => this.#unary("ListModels", {}, options);
+
+  // Leaving the loop early stops the server's work.
+  async *explainStream(request, options = {}) {
+    const call = this.#stub.ExplainStream({ request }, options);
+    try {
+      yield* call;
+    } finally {
+      call.cancel();
+    }
+  }
+
+  // `weights` is `{ shape, values }`, with the values in a Float32Array.
+  async attend(request, options = {}) {
+    return join(await this.#stub.Attend(request, options).toArray(), "weights");
+  }
+
+  // An answer for each input, with `vectors` as `attend` gives `weights`, or with an `error`.
+  async embed(request, options = {}) {
+    const answers = [];
+    for await (const part of this.#stub.Embed(request, options)) (answers[part.index] ??= []).push(part);
+    return answers.map((parts) => (parts[0].error ? parts[0] : join(parts, "vectors")));
+  }
+
+  #unary(method, request, options = {}) {
+    return new Promise((resolve, reject) => {
+      this.#stub[method](request, options, (error, reply) => (error ? reject(error) : resolve(reply)));
+    });
+  }
+}
+
+function join(parts, tensorName) {
+  const whole = { ...parts[0] };
+  for (const name in whole) if (Array.isArray(whole[name])) whole[name] = parts.flatMap((part) => part[name]);
+  const bytes = new Uint8Array(Buffer.concat(parts.flatMap((part) => part[tensorName]?.data ?? []))); // aligned
+  return { ...whole, [tensorName]: { shape: whole[tensorName].shape, values: new Float32Array(bytes.buffer) } };
+}
