@@ -1,5 +1,7 @@
 """A page, in any of the forms it may be sent in, to a Document."""
 
+from functools import partial
+
 import chardet
 
 from igserve.runtime import limits
@@ -8,6 +10,9 @@ from igserve.runtime.inputs import walker
 from igserve.runtime.inputs.document import Document, from_extracted
 from igserve.runtime.manifest import NodePolicy
 from igserve.v1 import explainer_pb2 as pb
+
+# Latin-3 is all but unused, and chardet takes some Latin-1 pages for it.
+_detect = partial(chardet.detect, prefer_superset=True, exclude_encodings=["iso-8859-3"])
 
 
 def to_document(page: pb.Page, policy: NodePolicy) -> Document:
@@ -26,8 +31,7 @@ def to_document(page: pb.Page, policy: NodePolicy) -> Document:
 def source_of(page: pb.Page) -> str:
     if not (data := page.data):
         return page.html
-    charset = page.charset or chardet.detect(data, prefer_superset=True, max_bytes=len(data))["encoding"]
-    if charset is None:
+    if not (charset := page.charset or _detect(data, max_bytes=len(data))["encoding"]):
         raise InvalidInputError("the page's bytes are not text; if they are, name the charset")
     try:
         return data.decode(charset, errors="replace")
