@@ -1,11 +1,12 @@
 PYTHON ?= python3
 PORT ?= 50051
+LOAD_PORT ?= 50052
 
 BIN := .venv/bin
 READY := .venv/.ready
 DEFAULT_BUNDLE := bundles/nli-MiniLM2-L6-H768
 
-.PHONY: run export test lint proto bench parity accuracy gpu-check
+.PHONY: run export loadtest test test-install lint proto bench parity accuracy stress gpu-check
 
 # The explanation is fetched from the background, so that the server is what Ctrl-C stops.
 run: $(DEFAULT_BUNDLE)/manifest.json
@@ -19,8 +20,23 @@ run: $(DEFAULT_BUNDLE)/manifest.json
 export: $(READY)
 	$(BIN)/igserve export $(if $(MODEL),"$(MODEL)") $(if $(OUT),--out "$(OUT)") $(ARGS)
 
+# make loadtest [SERVER=host:port] [ARGS="--rate 2,4"]. With no SERVER, it tests the default model on a server of its own.
+ifdef SERVER
+loadtest: $(READY)
+	$(BIN)/igserve loadtest --server $(SERVER) $(ARGS)
+else
+loadtest: $(DEFAULT_BUNDLE)/manifest.json
+	@$(BIN)/igserve serve $(DEFAULT_BUNDLE) --port $(LOAD_PORT) --log-level warning & \
+	trap "kill $$! 2>/dev/null; wait" EXIT; \
+	$(BIN)/igserve loadtest --server 127.0.0.1:$(LOAD_PORT) --wait 120 $(ARGS)
+endif
+
 test: lint .venv/.browser clients/node/node_modules
 	$(BIN)/pytest $(ARGS)
+
+# Installs the last commit outside the checkout, in three ways. It takes a few minutes.
+test-install: $(READY)
+	$(BIN)/pytest -m install $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -45,6 +61,9 @@ parity: $(READY)
 accuracy: $(READY)
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
+stress: $(READY)
+	$(BIN)/python -m benchmarks.stress $(ARGS)
+
 # Installs nothing, so that it runs offline in a GPU machine's own environment.
 gpu-check:
 	PYTHONPATH=proto:runtime:export:clients/python:$$PYTHONPATH \
@@ -66,5 +85,5 @@ $(DEFAULT_BUNDLE)/manifest.json: | $(READY)
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r requirements-dev.txt -e ".[cpu]"
+	$(BIN)/pip install --quiet -r requirements-dev.txt -e ".[cpu,ray]"
 	touch $@

@@ -18,7 +18,8 @@ from igserve.export.description import Policy
 from igserve.runtime.attribution import path as paths
 from igserve.runtime.bundle import Bundle
 from igserve.runtime.scheduler import Slice
-from igserve.runtime.served import ServedModel, Settings
+from igserve.runtime.served import ServedModel
+from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
 MODELS = {"bert": "bert-nli", "mini": "cross-encoder/nli-MiniLM2-L6-H768", "page": "markuplm-pages"}
@@ -67,7 +68,7 @@ SETS = [
     InputSet("test", "bert", "mask", 60),
     InputSet("test", "mini", "mask", 40, seed=1),
     InputSet("test", "page", "mask", 12),
-    InputSet("test", "long", "mask", 1, seed=1),
+    InputSet("test", "long", "mask", 1, seed=2),
     InputSet("test", "bert", "zero", 15),
     InputSet("test", "page", "zero", 3),
 ]

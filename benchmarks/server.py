@@ -31,7 +31,7 @@ def running_server(*arguments: str | Path) -> Iterator[Server]:
     with tempfile.NamedTemporaryFile() as file, subprocess.Popen(command, stderr=file) as process:
         try:
             log, deadline = Path(file.name), time.monotonic() + _START_SECONDS
-            while not (ready := re.search(r"listening on (\S+)\n", log.read_text())):
+            while not (ready := re.search(r'listening on ([^\s"]+)"', log.read_text())):
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise RuntimeError(f"the server did not start:\n{log.read_text()}")
                 time.sleep(0.05)

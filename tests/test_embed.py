@@ -10,7 +10,8 @@ from igserve.runtime.bundle import Bundle
 from igserve.runtime.embedding import Embedding, EmbedOptions
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.scheduler import Slice
-from igserve.runtime.served import ServedModel, Settings
+from igserve.runtime.served import ServedModel
+from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 from tests.examples import PAGE, PAIR, SHORT_WINDOW, TEXT, example_for
@@ -94,7 +95,7 @@ def test_later_layers_are_not_computed_and_too_many_vectors_are_refused(bundles,
         layer.register_forward_hook(lambda *_, number=number: ran.append(number))
     model.hidden_lanes[1].compute([Slice(embedding._plan()[1][0], 0, 1)])
     assert ran == [0]
-    monkeypatch.setattr(limits, "VECTOR_BYTES", 100)
+    monkeypatch.setattr(limits, "LIMITS", pb.Limits(vector_bytes=100))
     with pytest.raises(InvalidInputError, match="too many bytes of vectors"):
         embedding._plan()
 

@@ -12,8 +12,9 @@ from igserve.v1 import explainer_pb2
     ("module", "absent"),
     [
         ("igserve.cli.main", {"torch", "numpy", "igserve.runtime", "igserve.export"}),
-        ("igserve.runtime.inputs.pool", {"torch"}),
-        ("igserve.runtime.grpc_server", {"transformers", "igserve.export", "igserve.client"}),
+        ("igserve.runtime.inputs.inspection", {"torch"}),
+        ("igserve.runtime.service", {"transformers", "igserve.export", "igserve.client"}),
+        ("igserve.runtime.transport.grpc_server", {"torch", "ray"}),
     ],
 )
 def test_what_each_part_imports(module, absent):

@@ -107,9 +107,12 @@ def test_no_server(igserve):
             assert f"no server answers at {address}" in complaint
 
 
-def test_an_unexpected_error_reaches_only_the_log(caplog):
-    code, message = status_of(KeyError("secret"))
-    assert code == StatusCode.INTERNAL
-    assert "secret" not in message
-    assert "secret" in caplog.text
-    assert message.split()[-1] in caplog.text
+def test_an_unexpected_error_gives_a_request_id_and_logs_only_where_it_arose(caplog):
+    text = "secret"
+    with pytest.raises(KeyError) as raised:
+        {}[text]
+    code, message, _ = status_of(raised.value, "id-1")
+    (record,) = caplog.records
+    assert (code, message.split()[-1], record.fields["request_id"]) == (StatusCode.INTERNAL, "id-1", "id-1")
+    assert ("KeyError" in record.message, "{}[text]" in record.fields["traceback"]) == (True, True)
+    assert text not in f"{message} {vars(record)}"

@@ -3,15 +3,18 @@ import threading
 from contextlib import closing
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from igserve.runtime.scheduler import Run, Scheduler
+from igserve.runtime.scheduler import Account, Lane, Run, Scheduler
 
 
-class RecordingLane:
+class RecordingLane(Lane):
     """Each row's result is its item and number. Passes wait for `gate`."""
 
-    def __init__(self, token_budget):
-        self.token_budget = token_budget
+    def __init__(self, token_budget, rows_that_fit=1000):
+        super().__init__(token_budget)
+        self.rows_that_fit = rows_that_fit
         self.passes = []
         self.started, self.gate = threading.Event(), threading.Event()
 
@@ -19,9 +22,11 @@ class RecordingLane:
         self.started.set()
         self.gate.wait(10)
         rows = [(piece.item, row) for piece in slices for row in range(piece.start, piece.stop)]
-        self.passes.append(rows)
+        if len(rows) > self.rows_that_fit:
+            raise MemoryError
         if any(item == "bad" for item, _ in rows):
             raise ValueError("bad row")
+        self.passes.append(rows)
         return rows
 
     def items_by_pass(self):
@@ -32,9 +37,9 @@ def run_jobs(first, *later, cancel=()):
     """Each job is (lane, runs). The later ones arrive during the first one's first pass."""
 
     async def main(scheduler):
-        tasks = [asyncio.create_task(scheduler.run(*first))]
+        tasks = [asyncio.create_task(Account(scheduler).run(*first))]
         await asyncio.to_thread(first[0].started.wait, 10)
-        tasks += [asyncio.create_task(scheduler.run(*job)) for job in later]
+        tasks += [asyncio.create_task(Account(scheduler).run(*job)) for job in later]
         await asyncio.sleep(0)
         for index in cancel:
             tasks[index].cancel()
@@ -81,10 +86,57 @@ def test_abandoned_work_is_dropped_before_the_next_pass():
     assert lane.items_by_pass() == ["a", "c", "c"]
 
 
-def test_a_failed_pass_reaches_its_caller_and_the_worker_goes_on():
+def test_long_jobs_take_no_turns_among_themselves():
     lane = RecordingLane(token_budget=10)
-    failure, success = run_jobs((lane, [Run("bad", 3, 10)]), (lane, [Run("a", 1, 10)]))
+    run_jobs((lane, [Run("w", 1, 10)]), (lane, [Run("a", 9, 10)]), (lane, [Run("b", 8, 10)]))
+    assert "".join(lane.items_by_pass()) == "w" + "b" * 8 + "a" * 9
+
+
+def test_a_call_of_many_short_jobs_counts_as_long():
+    lane = RecordingLane(token_budget=10)
+    with closing(Scheduler()) as scheduler:
+        bulk = Account(scheduler)
+        jobs = [bulk.submit(lane, [Run("w", 1, 10)])]
+        lane.started.wait(10)
+        jobs += [bulk.submit(lane, [Run("b", 1, 5)]) for _ in range(4)]
+        Account(scheduler).submit(lane, [Run("s", 1, 10)])
+        lane.gate.set()
+        jobs[-1].future.result(10)
+    assert lane.items_by_pass() == ["w", "s", "bb", "bb"]
+
+
+def test_a_bad_row_fails_its_own_caller_and_no_batch_mate():
+    lane = RecordingLane(token_budget=100)
+    _, before, failure, after = run_jobs(*[(lane, [Run(item, 3, 10)]) for item in ("w", "a", "bad", "b")])
     with pytest.raises(ValueError, match="bad row"):
         raise failure
-    assert success == [("a", 0)]
-    assert len(lane.passes) == 2
+    assert [before, after] == [[(item, row) for row in range(3)] for item in "ab"]
+    assert lane.tokens_that_fit == 100
+
+
+def test_a_pass_that_runs_out_of_memory_is_split_and_later_ones_are_smaller():
+    lane = RecordingLane(token_budget=80, rows_that_fit=3)
+    assert run_jobs((lane, [Run("a", 12, 10)])) == [[("a", row) for row in range(12)]]
+    assert (lane.items_by_pass(), round(lane.tokens_that_fit)) == (["aa"] * 6, 20)
+
+
+RUNS = st.lists(st.tuples(st.sampled_from("aaaaaaaaab"), st.integers(1, 9), st.integers(1, 40)), min_size=1, max_size=3)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.tuples(st.booleans(), RUNS), min_size=1, max_size=8), st.integers(1, 100), st.integers(1, 12))
+def test_any_jobs_get_their_own_rows_once_in_passes_within_the_budget(plans, budget, rows_that_fit):
+    lanes, lengths, jobs = [RecordingLane(budget, rows_that_fit) for _ in range(2)], {"bad": 0}, []
+    for lane, runs in plans:
+        jobs.append((lanes[lane], []))
+        for kind, rows, length in runs:
+            lengths[item := "bad" if kind == "b" else f"item {len(lengths)}"] = length
+            jobs[-1][1].append(Run(item, rows, length))
+    for (_, runs), result in zip(jobs, run_jobs(*jobs), strict=True):
+        if any(run.item == "bad" for run in runs):
+            assert isinstance(result, ValueError)
+        else:
+            assert result == [(run.item, row) for run in runs for row in range(run.rows)]
+    passes = lanes[0].passes + lanes[1].passes
+    assert len({row for rows in passes for row in rows}) == sum(map(len, passes))
+    assert all(len(rows) == 1 or sum(lengths[item] for item, _ in rows) <= budget for rows in passes)

@@ -10,9 +10,9 @@ from grpc import StatusCode
 from igserve.client import AsyncClient, IgserveError, Page
 from igserve.client.inputs import to_message
 from igserve.runtime.backends.gradients import GradientLane
-from igserve.runtime.errors import DeadlineError
-from igserve.runtime.served import Settings
+from igserve.runtime.call import Call
 from igserve.runtime.service import Service
+from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import PAGE, PAIR
 
@@ -72,7 +72,7 @@ def slow_service(bundles, monkeypatch):
         return compute(lane, slices)
 
     monkeypatch.setattr(GradientLane, "compute", slowly)
-    with closing(Service([bundles["bert"]], Settings(device="cpu", pass_tokens=1))) as service:
+    with closing(Service([bundles["bert"]], Settings(device="cpu", pass_tokens=1, lazy_gradients=True))) as service:
         service.passes = 0
         yield service
 
@@ -80,8 +80,8 @@ def slow_service(bundles, monkeypatch):
 def test_progress_comes_within_a_round_and_closing_the_stream_stops_the_work(slow_service):
     async def first_update():
         request = pb.ExplainStreamRequest(request=pb.ExplainRequest(input=to_message(PAIR), steps=1000))
-        updates = slow_service.explain_stream(request)
-        update = await anext(updates)
+        updates = slow_service.answer(Call("ExplainStream", "id"), request.SerializeToString())
+        update = pb.ExplainStreamResponse.FromString(await anext(updates))
         await updates.aclose()
         passes = slow_service.passes
         await asyncio.sleep(0.5)
@@ -94,11 +94,14 @@ def test_progress_comes_within_a_round_and_closing_the_stream_stops_the_work(slo
 
 
 def test_a_first_round_that_is_cut_short_answers_if_it_can(slow_service):
-    def explain_within(seconds):
-        return asyncio.run(slow_service.explain(pb.ExplainRequest(input=to_message(PAIR)), time.monotonic() + seconds))
+    async def explain_within(seconds):
+        call, request = Call("Explain", "id", time.monotonic() + seconds), pb.ExplainRequest(input=to_message(PAIR))
+        replies = [
+            pb.ExplainResponse.FromString(r) async for r in slow_service.answer(call, request.SerializeToString())
+        ]
+        return call.outcome.status, replies
 
-    with pytest.raises(DeadlineError, match="not even a rough answer"):
-        explain_within(0.4)
-    reply = explain_within(1.7)
+    assert "not even a rough answer" in asyncio.run(explain_within(0.4))[0].message
+    _, (reply,) = asyncio.run(explain_within(1.7))
     assert 5 <= reply.evaluations < 17
     assert not reply.converged

@@ -9,12 +9,33 @@ const { ExplainerService } = grpc.loadPackageDefinition(protoLoader.loadSync(PRO
 
 export const { status } = grpc;
 
+const RETRY_POLICY = {
+  maxAttempts: 5,
+  initialBackoff: "0.1s",
+  maxBackoff: "1s",
+  backoffMultiplier: 2,
+  retryableStatusCodes: ["UNAVAILABLE", "RESOURCE_EXHAUSTED"], // after the server's hint, if it gives one
+};
+const CHANNEL_OPTIONS = {
+  "grpc.max_receive_message_length": -1, // a long page's explanation passes the default 4 MiB
+  "grpc.service_config": JSON.stringify({
+    methodConfig: [{ name: [{ service: "igserve.v1.ExplainerService" }], retryPolicy: RETRY_POLICY }],
+  }),
+};
+
 export class Client {
   #stub;
 
-  constructor(address = "127.0.0.1:50051") {
-    // A long page's explanation passes the default limit of 4 MiB.
-    this.#stub = new ExplainerService(address, grpc.credentials.createInsecure(), { "grpc.max_receive_message_length": -1 });
+  // `tls` is `{ ca, certificate, privateKey }`, each an optional Buffer of PEM. A key is sent only over TLS.
+  constructor(address = "127.0.0.1:50051", { key, tls = key && {} } = {}) {
+    const { createInsecure, createSsl, combineChannelCredentials, createFromMetadataGenerator } = grpc.credentials;
+    let credentials = tls ? createSsl(tls.ca, tls.privateKey, tls.certificate) : createInsecure();
+    if (key) {
+      const metadata = new grpc.Metadata();
+      metadata.set("authorization", `Bearer ${key}`);
+      credentials = combineChannelCredentials(credentials, createFromMetadataGenerator((_, give) => give(null, metadata)));
+    }
+    this.#stub = new ExplainerService(address, credentials, CHANNEL_OPTIONS);
   }
 
   close() {

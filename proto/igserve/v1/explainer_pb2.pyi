@@ -554,10 +554,36 @@ class ListModelsRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class ListModelsResponse(_message.Message):
-    __slots__ = ("models",)
+    __slots__ = ("models", "limits")
     MODELS_FIELD_NUMBER: _ClassVar[int]
+    LIMITS_FIELD_NUMBER: _ClassVar[int]
     models: _containers.RepeatedCompositeFieldContainer[Model]
-    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ...) -> None: ...
+    limits: Limits
+    def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+
+class Limits(_message.Message):
+    __slots__ = ("request_bytes", "inputs_per_call", "text_characters", "page_bytes", "page_nodes", "page_depth", "page_windows", "xpath_characters", "steps", "vector_bytes")
+    REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_PER_CALL_FIELD_NUMBER: _ClassVar[int]
+    TEXT_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+    PAGE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PAGE_NODES_FIELD_NUMBER: _ClassVar[int]
+    PAGE_DEPTH_FIELD_NUMBER: _ClassVar[int]
+    PAGE_WINDOWS_FIELD_NUMBER: _ClassVar[int]
+    XPATH_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    VECTOR_BYTES_FIELD_NUMBER: _ClassVar[int]
+    request_bytes: int
+    inputs_per_call: int
+    text_characters: int
+    page_bytes: int
+    page_nodes: int
+    page_depth: int
+    page_windows: int
+    xpath_characters: int
+    steps: int
+    vector_bytes: int
+    def __init__(self, request_bytes: _Optional[int] = ..., inputs_per_call: _Optional[int] = ..., text_characters: _Optional[int] = ..., page_bytes: _Optional[int] = ..., page_nodes: _Optional[int] = ..., page_depth: _Optional[int] = ..., page_windows: _Optional[int] = ..., xpath_characters: _Optional[int] = ..., steps: _Optional[int] = ..., vector_bytes: _Optional[int] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision", "layers", "heads", "hidden_size")

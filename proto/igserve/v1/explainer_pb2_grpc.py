@@ -28,6 +28,8 @@ if _version_not_supported:
 class ExplainerServiceStub(object):
     """Serves transformer classifiers, and says why they decided what they did.
     A request may leave `model` empty when the server has one model.
+    A call may send `authorization: Bearer KEY` and `x-request-id`. Its trailers have `x-request-id`, `server-timing`
+    and, if it is worth trying again, `grpc-retry-pushback-ms`.
     Every offset counts Unicode code points, and every range excludes its end.
     """
 
@@ -77,6 +79,8 @@ class ExplainerServiceStub(object):
 class ExplainerServiceServicer(object):
     """Serves transformer classifiers, and says why they decided what they did.
     A request may leave `model` empty when the server has one model.
+    A call may send `authorization: Bearer KEY` and `x-request-id`. Its trailers have `x-request-id`, `server-timing`
+    and, if it is worth trying again, `grpc-retry-pushback-ms`.
     Every offset counts Unicode code points, and every range excludes its end.
     """
 
@@ -177,6 +181,8 @@ def add_ExplainerServiceServicer_to_server(servicer, server):
 class ExplainerService(object):
     """Serves transformer classifiers, and says why they decided what they did.
     A request may leave `model` empty when the server has one model.
+    A call may send `authorization: Bearer KEY` and `x-request-id`. Its trailers have `x-request-id`, `server-timing`
+    and, if it is worth trying again, `grpc-retry-pushback-ms`.
     Every offset counts Unicode code points, and every range excludes its end.
     """
 

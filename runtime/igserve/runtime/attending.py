@@ -11,7 +11,7 @@ from igserve.runtime.backends.attention import Look
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.parts import in_parts
-from igserve.runtime.scheduler import Run, Scheduler
+from igserve.runtime.scheduler import Account, Run
 from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
 
@@ -31,13 +31,13 @@ class Attending:
         self.read_options = pb.ReadOptions(max_windows=min(request.window + 1, 2**32 - 1))
         self.read_options.MergeFrom(request.read)
 
-    async def answer(self, reading: Reading, scheduler: Scheduler) -> Iterator[pb.AttendResponse]:
+    async def answer(self, reading: Reading, account: Account) -> Iterator[pb.AttendResponse]:
         reply = self._reply
         reply.windows_total = reading.coverage.windows_total
         reading = reading.of_window(replies.counted_from_zero("window", reply.window, len(reading.windows)))
         (window,) = reading.windows
         look = Look(window, list(reply.layers), list(reply.heads), reply.average_heads, self._describe_units(reading))
-        (weights,) = await scheduler.run(self._model.attention_lane, [Run(look, 1, len(window))])
+        (weights,) = await account.run(self._model.attention_lane, [Run(look, 1, len(window))])
         reply.weights.shape.extend([len(weights), *weights[0].shape])
         return in_parts(reply, "units", "weights", weights)
 

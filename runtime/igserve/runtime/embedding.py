@@ -13,7 +13,7 @@ from igserve.runtime.backends.hidden import Contribution
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.parts import in_parts
-from igserve.runtime.scheduler import Run, Scheduler
+from igserve.runtime.scheduler import Account, Run
 from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
 
@@ -40,21 +40,21 @@ class Embedding:
     def __init__(self, model: ServedModel, options: EmbedOptions, reading: Reading) -> None:
         self._model, self._options, self._reading = model, options, reading
 
-    async def answer(self, scheduler: Scheduler) -> Iterator[pb.EmbedResponse]:
+    async def answer(self, account: Account) -> Iterator[pb.EmbedResponse]:
         is_long = len(self._reading.windows) > 1
         reply, contributions = await asyncio.to_thread(self._plan) if is_long else self._plan()
         runs = [Run(contribution, 1, len(contribution.window)) for contribution in contributions]
-        await scheduler.run(self._model.hidden_lanes[self._options.layer], runs)
+        await account.run(self._model.hidden_lanes[self._options.layer], runs)
         return in_parts(reply, _LIST_NAMES.get(reply.level), "vectors", [contributions[0].vectors])
 
     def _plan(self) -> tuple[pb.EmbedResponse, list[Contribution]]:
         model, reading, units = self._model, self._reading, Units(self._reading)
         unit_of_position, weights, count = self._pooling(units)
         shape = count, model.manifest.architecture.hidden_size
-        limits.check("bytes of vectors for one input", 4 * shape[0] * shape[1], limits.VECTOR_BYTES)
+        limits.check("vector_bytes", 4 * shape[0] * shape[1])
         reply = pb.EmbedResponse(coverage=reading.coverage, origin=model.origin, **self._options._asdict())
         reply.vectors.shape.extend(shape)
-        replies.add_units(reply, model, units, [reply.level])
+        units.add_to(reply, [reply.level], model.reader.tokenizer)
 
         vectors, ends = np.zeros(shape, np.float32), np.cumsum([len(window) for window in reading.windows])[:-1]
         pieces = reading.windows, np.split(unit_of_position, ends), np.split(weights.astype(np.float32), ends)

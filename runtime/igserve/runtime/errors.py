@@ -23,3 +23,23 @@ class DeadlineError(RefusalError):
 
 class BundleError(RefusalError):
     """A bundle is missing, damaged, or from a later release."""
+
+
+class UnauthenticatedError(RefusalError):
+    pass
+
+
+class TransientError(RefusalError):
+    """The same call may succeed later, or elsewhere."""
+
+    def __init__(self, message: str, retry_seconds: float) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+
+class OverloadedError(TransientError):
+    pass
+
+
+class UnavailableError(TransientError):
+    pass

@@ -20,7 +20,7 @@ from igserve.runtime.errors import DeadlineError, UnsupportedError
 from igserve.runtime.inputs.markup import roll_up
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.options import ExplainOptions
-from igserve.runtime.scheduler import Job, Run, Scheduler
+from igserve.runtime.scheduler import Account, Job, Run
 from igserve.runtime.served import ServedModel, precision_name
 from igserve.v1 import explainer_pb2 as pb
 
@@ -45,13 +45,13 @@ class Explanation:
         self._work_done = 0.0  # in gradient rows, like the next
         self._work_expected = len(reading.windows) * (2 * _FORWARD_COST + options.fewest_steps)
 
-    async def advance(self, scheduler: Scheduler) -> AsyncGenerator[bool]:
+    async def advance(self, account: Account) -> AsyncGenerator[bool]:
         """Works until it is done or out of time. Yields True when there is a new answer and more is to come, and
         False now and then in between."""
         windows, special = self._reading.windows, self._model.manifest.inputs.special
         baselines = [baseline_of(window, self._options.baseline, special) for window in windows]
         # Both ends go through Predict's own backend, so F(x) is the served logit in every precision.
-        ends = scheduler.submit(self._model.forward_lane(), [Run(end, 1, len(end)) for end in windows + baselines])
+        ends = account.submit(self._model.forward_lane(), [Run(end, 1, len(end)) for end in windows + baselines])
         async with aclosing(self._wait_for(ends, _FORWARD_COST, math.inf)) as ticks:
             async for _ in ticks:
                 yield False
@@ -65,7 +65,7 @@ class Explanation:
             self._work_expected = len(windows) * 2 * _FORWARD_COST + self._rule.expected_evaluations()
             runs = [Run(points, len(points.alphas), len(points.path.window)) for points in round_.points]
             lane = self._model.probe_lane if round_.is_probe else self._model.gradient_lane(round_.precision)
-            job = scheduler.submit(lane, runs)
+            job = account.submit(lane, runs)
             async with aclosing(self._wait_for(job, 1, self._stop_at)) as ticks:
                 async for _ in ticks:
                     yield False
@@ -91,7 +91,7 @@ class Explanation:
         reply.special_score = integral.scores[TOTAL, ~self._reading.is_content].sum()
         reply.delta = integral.scores[TOTAL].sum() - (reply.input_score - reply.baseline_score)
         units = Units(self._reading, integral.scores, self._options.top_k)
-        replies.add_units(reply, self._model, units, self._options.levels)
+        units.add_to(reply, self._options.levels, self._model.reader.tokenizer)
         if is_final and self._reading.markup:
             reply.markup.CopyFrom(self._reading.markup)
             roll_up(reply.markup, units.node_scores())
@@ -102,7 +102,8 @@ class Explanation:
         done_before, finished = self._work_done, asyncio.wrap_future(job.future)
         try:
             while (seconds_left := stop_at - time.monotonic()) > 0:
-                await asyncio.wait([finished], timeout=min(_TICK_SECONDS, seconds_left))
+                with job.account.waiting:
+                    await asyncio.wait([finished], timeout=min(_TICK_SECONDS, seconds_left))
                 self._work_done = done_before + row_cost * len(job.rows)
                 if finished.done():
                     finished.result()

@@ -1,16 +1,34 @@
-"""Sizes past which a request is refused."""
+"""Sizes past which a request is refused. ListModels reports them."""
 
 from igserve.runtime.errors import InvalidInputError
+from igserve.v1 import explainer_pb2 as pb
 
-REQUEST_BYTES = 64 * 2**20
-PAGE_BYTES = 16 * 2**20
-TEXT_CHARACTERS = 1_000_000
-XPATH_CHARACTERS = 128_000_000  # over all nodes read; this grows as nodes x depth
-STEPS = 2048
-INPUTS_PER_CALL = 10_000
-VECTOR_BYTES = 2**30  # for one input
+LIMITS = pb.Limits(
+    request_bytes=64 * 2**20,
+    inputs_per_call=10_000,
+    text_characters=1_000_000,
+    page_bytes=16 * 2**20,
+    page_nodes=500_000,
+    page_depth=10_000,
+    page_windows=16_384,
+    xpath_characters=128_000_000,
+    steps=2048,
+    vector_bytes=2**30,
+)
+
+_COUNTED = {
+    "inputs_per_call": "inputs in one call",
+    "text_characters": "characters in the text or pair",
+    "page_bytes": "bytes in the page",
+    "page_nodes": "elements, or pieces of text, in the page",
+    "page_depth": "nested elements in the page",
+    "page_windows": "windows to read, which max_windows can lower",
+    "xpath_characters": "characters in the page's XPaths",
+    "steps": "steps",
+    "vector_bytes": "bytes of vectors for one input",
+}
 
 
-def check(what: str, amount: int, limit: int) -> None:
-    if amount > limit:
-        raise InvalidInputError(f"too many {what}: {amount:,}, and the limit is {limit:,}")
+def check(name: str, amount: int) -> None:
+    if amount > (limit := getattr(LIMITS, name)):
+        raise InvalidInputError(f"too many {_COUNTED[name]}: {amount:,}, and the limit ({name}) is {limit:,}")

@@ -15,6 +15,7 @@ from igserve.v1 import explainer_pb2 as pb
 DEFAULT_TOLERANCE = 0.02
 DEFAULT_MAX_STEPS = 256
 DEFAULT_STEPS = 50
+_USUAL_EVALUATIONS, _USUAL_EVALUATIONS_FROM_ZERO = 30, 75
 
 
 class ExplainOptions:
@@ -56,6 +57,14 @@ class ExplainOptions:
         """For each window, that give an answer."""
         return self._steps if self.tolerance is None else adaptive.FEWEST_STEPS
 
+    @property
+    def usual_steps(self) -> int:
+        if self.tolerance is None:
+            return self._steps
+        return min(
+            self._steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
+        )
+
     def make_rule(self, paths: Sequence[Path]) -> Rule:
         if self.tolerance is None:
             return FixedRule(paths, self.rule, self._steps, self.precision)
@@ -66,4 +75,4 @@ class ExplainOptions:
 def _check_steps(name: str, steps: int, least: int) -> None:
     if steps < least:
         raise InvalidInputError(f"{name} must be at least {least}")
-    limits.check("steps", steps, limits.STEPS)
+    limits.check("steps", steps)

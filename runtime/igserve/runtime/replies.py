@@ -5,7 +5,6 @@ from collections.abc import Collection
 import numpy as np
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.units import Units
 from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.manifest import Activation
@@ -29,30 +28,6 @@ def counted_from_zero(what: str, number: int, count: int) -> int:
     return number % count
 
 
-def add_units(
-    reply: pb.ExplainResponse | pb.InspectResponse | pb.EmbedResponse,
-    model: ServedModel,
-    units: Units,
-    levels: Collection[pb.Level],
-) -> None:
-    if pb.LEVEL_TOKEN in levels:
-        reply.tokens.extend(units.tokens(model.reader.tokenizer.id_to_token))
-    if pb.LEVEL_WORD in levels:
-        reply.words.extend(units.words())
-    if pb.LEVEL_NODE in levels:
-        reply.nodes.extend(units.nodes())
-
-
-def describe_windows(reading: Reading) -> list[pb.Window]:
-    described = []
-    for window in reading.windows:
-        described.append(pb.Window(token_count=len(window)))
-        if reading.nodes:
-            nodes = window.nodes[window.is_content]
-            described[-1].node_start, described[-1].node_end = nodes.min(), nodes.max() + 1
-    return described
-
-
 def mean_logits(reading: Reading, window_logits: list[Floats]) -> Floats:
     logits: Floats = (reading.window_shares[:, None] * window_logits).sum(0)
     if not np.isfinite(logits).all():
@@ -62,7 +37,7 @@ def mean_logits(reading: Reading, window_logits: list[Floats]) -> Floats:
 
 def describe_prediction(model: ServedModel, reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
     logits, labels = mean_logits(reading, window_logits), model.manifest.labels
-    windows = describe_windows(reading)
+    windows = reading.describe_windows()
     for window, own_logits in zip(windows, window_logits, strict=True):
         window.logits.extend(own_logits.tolist())
     return pb.Prediction(

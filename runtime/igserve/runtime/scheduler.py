@@ -1,18 +1,27 @@
 """Packs the rows of all waiting requests into shared device passes. It counts tokens, and knows no tensors."""
 
 import asyncio
+import logging
 import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from igserve.runtime.stopwatch import Stopwatch
 
 Item = TypeVar("Item")
 Row = TypeVar("Row")
-Row_co = TypeVar("Row_co", covariant=True)
 
-_PATIENCE = 4  # passes that the oldest job sits out for shorter ones
+log = logging.getLogger(__name__)
+
+_PATIENCE = 4  # passes that finish a short job, before the job that has waited longest gets one
+_PACE_MEMORY = 5  # full passes
+_BUDGET_RECOVERY = 1.002  # for each pass, after a lack of memory
 
 
 class Run(NamedTuple, Generic[Item]):
@@ -31,65 +40,99 @@ class Slice(NamedTuple, Generic[Item]):
     stop: int
 
 
-class Lane(Protocol[Item, Row_co]):
+class Lane(ABC, Generic[Item, Row]):
     """One kind of pass on one model. Only rows of one lane can share a pass."""
 
-    token_budget: int
+    def __init__(self, token_budget: int) -> None:
+        self.token_budget = token_budget
+        self.tokens_that_fit = float(token_budget)  # fewer, for a while, after a pass was too large
+        self.seconds_per_token = 0.0  # of late
 
-    def compute(self, slices: Sequence[Slice[Item]]) -> Sequence[Row_co]:
+    @abstractmethod
+    def compute(self, slices: Sequence[Slice[Item]]) -> Sequence[Row]:
         """A result for each row, in order."""
+
+    def note_pass(self, tokens: int, seconds: float) -> None:
+        weight = min(1, tokens / self.token_budget) / _PACE_MEMORY  # a small pass says little about a busy device
+        self.seconds_per_token += weight * (seconds / tokens - self.seconds_per_token)
+        self.tokens_that_fit = min(self.token_budget, self.tokens_that_fit * _BUDGET_RECOVERY)
+
+
+class Account:
+    """One call's use of the device."""
+
+    def __init__(self, scheduler: "Scheduler") -> None:
+        self._scheduler = scheduler
+        self.waiting = Stopwatch()  # for rows, in the queue or in a pass
+        self.compute_seconds = 0.0  # of the passes that held any of them
+
+    async def run(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> list[Row]:
+        with self.waiting:
+            return await asyncio.wrap_future(self.submit(lane, runs).future)
+
+    def submit(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> "Job[Row]":
+        job = Job(self, lane, runs, tokens_left=sum(run.rows * run.length for run in runs))
+        self._scheduler.add(job)
+        return job
 
 
 @dataclass(eq=False)
 class Job(Generic[Row]):
     """Cancelling its future drops the rest of its rows before the next pass."""
 
+    account: Account
     lane: Lane[Any, Row]
     runs: Sequence[Run[Any]]
-    tokens_left: int
+    tokens_left: int  # that are in no pass yet
     next_run: int = 0
     next_row: int = 0
     passes: int = 0
-    passes_missed: int = 0
+    waiting_since: float = field(default_factory=time.monotonic)
     rows: list[Row] = field(default_factory=list)  # the results so far, of all runs in order
     future: Future[list[Row]] = field(default_factory=Future)
 
-    def take(self, room: int, at_least_one_row: bool) -> tuple[list[Slice[Any]], int]:
-        """The next rows that fit in `room` tokens, and the room that is left."""
-        slices: list[Slice[Any]] = []
+    def take(self, room: int, at_least_one_row: bool) -> list["_Piece"]:
+        """The next rows that fit in `room` tokens."""
+        pieces: list[_Piece] = []
         while self.tokens_left:
             run = self.runs[self.next_run]
-            count = min(run.rows - self.next_row, max(room // run.length, int(at_least_one_row and not slices)))
+            count = min(run.rows - self.next_row, max(room // run.length, int(at_least_one_row and not pieces)))
             if not count:
                 break
-            slices.append(Slice(run.item, self.next_row, self.next_row + count))
+            pieces.append(_Piece(self, Slice(run.item, self.next_row, self.next_row + count), run.length))
             room -= count * run.length
             self.tokens_left -= count * run.length
             self.next_row += count
             if self.next_row == run.rows:
                 self.next_run, self.next_row = self.next_run + 1, 0
-        return slices, room
+        return pieces
+
+
+class _Piece(NamedTuple):
+    job: Job[Any]
+    slice: Slice[Any]
+    length: int
+
+    @property
+    def rows(self) -> int:
+        return self.slice.stop - self.slice.start
 
 
 class Scheduler:
     """One thread owns the device. There is no batching timer: a pass takes whatever came during the last one."""
 
     def __init__(self) -> None:
-        self._jobs: list[Job[Any]] = []  # oldest first
+        self._jobs: list[Job[Any]] = []
+        self._finishing_passes = 0  # since the job that had waited longest last got one
         self._changed = threading.Condition()
         self._closed = False
         self._worker = threading.Thread(target=self._work, name="igserve-device", daemon=True)
         self._worker.start()
 
-    async def run(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> list[Row]:
-        return await asyncio.wrap_future(self.submit(lane, runs).future)
-
-    def submit(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> Job[Row]:
-        job = Job(lane, runs, tokens_left=sum(run.rows * run.length for run in runs))
+    def add(self, job: Job[Any]) -> None:
         with self._changed:
             self._jobs.append(job)
             self._changed.notify()
-        return job
 
     def close(self) -> None:
         with self._changed:
@@ -101,7 +144,7 @@ class Scheduler:
 
     def _work(self) -> None:
         while self._wait_for_jobs():
-            self._compute(self._pack())
+            self._run(self._pack())
 
     def _wait_for_jobs(self) -> bool:
         def has_jobs() -> bool:
@@ -112,33 +155,73 @@ class Scheduler:
             self._changed.wait_for(lambda: self._closed or has_jobs())
             return not self._closed
 
-    def _pack(self) -> dict[Job[Any], list[Slice[Any]]]:
+    def _pack(self) -> list[_Piece]:
+        """The call with the least work goes first. Only passes that finish a job try the others' patience, so long
+        jobs take no turns among themselves, and a short call finds at most one of their passes ahead of it."""
         with self._changed:
-            oldest, jobs = self._jobs[0], list(self._jobs)
-        jobs.sort(key=lambda job: 0 if job is oldest and job.passes_missed >= _PATIENCE else job.tokens_left)
-        lane = jobs[0].lane
-        room = lane.token_budget
-        packed: dict[Job[Any], list[Slice[Any]]] = {}
+            jobs = list(self._jobs)
+        tokens_left = Counter[Account]()
+        for job in jobs:
+            tokens_left[job.account] += job.tokens_left
+        most_patient = min(jobs, key=lambda job: job.waiting_since)
+        due = most_patient if self._finishing_passes >= _PATIENCE else None
+        jobs.sort(key=lambda job: (job is not due, tokens_left[job.account], job.tokens_left))
+
+        lane, pieces = jobs[0].lane, list[_Piece]()
+        room = max(1, int(lane.tokens_that_fit))
         for job in jobs:
             if job.lane is lane and room > 0:
-                slices, room = job.take(room, at_least_one_row=not packed)
-                if slices:
-                    packed[job] = slices
-            job.passes_missed = 0 if job in packed else job.passes_missed + 1
-        return packed
+                pieces += (taken := job.take(room, at_least_one_row=not pieces))
+                room -= _tokens(taken)
+        was_served = any(piece.job is most_patient for piece in pieces)
+        self._finishing_passes = 0 if was_served else self._finishing_passes + (jobs[0].tokens_left == 0)
+        return pieces
 
-    def _compute(self, packed: dict[Job[Any], list[Slice[Any]]]) -> None:
-        lane = next(iter(packed)).lane
-        try:
-            rows = iter(lane.compute([piece for slices in packed.values() for piece in slices]))
-        except Exception as error:
-            for job in packed:
-                with suppress(InvalidStateError):  # cancelled during the pass
-                    job.future.set_exception(error)
-            return
-        for job, slices in packed.items():
-            job.rows.extend(next(rows) for piece in slices for _ in range(piece.start, piece.stop))
+    def _run(self, pieces: list[_Piece]) -> None:
+        started = time.monotonic()
+        self._compute(pieces)
+        jobs, now = {piece.job: None for piece in pieces}, time.monotonic()
+        pieces[0].job.lane.note_pass(_tokens(pieces), now - started)
+        for account in {job.account for job in jobs}:
+            account.compute_seconds += now - started
+        for job in jobs:
             job.passes += 1
+            job.waiting_since = started
             if not job.tokens_left:
-                with suppress(InvalidStateError):
+                with suppress(InvalidStateError):  # it was cancelled, or has failed
                     job.future.set_result(job.rows)
+
+    def _compute(self, pieces: list[_Piece]) -> bool:
+        """A pass that fails is halved, until it fits in memory or a bad row is alone. Says whether all rows went."""
+        if not (live := [piece for piece in pieces if not piece.job.future.done()]):
+            return False
+        lane = live[0].job.lane
+        try:
+            rows = iter(lane.compute([piece.slice for piece in live]))
+        except Exception as error:
+            log.warning("a pass of %d tokens failed: %r", _tokens(live), error)  # it saw numbers, and no one's text
+            if len(live) == 1 and live[0].rows == 1:
+                with suppress(InvalidStateError):
+                    live[0].job.future.set_exception(error)
+                return False
+        else:
+            for piece in live:
+                piece.job.rows.extend(next(rows) for _ in range(piece.rows))
+            return len(live) == len(pieces)
+        # Outside the handler, whose traceback holds the pass's memory.
+        only_size_was_wrong = all(list(map(self._compute, _halves(live))))
+        if only_size_was_wrong:
+            lane.tokens_that_fit = min(lane.tokens_that_fit, _tokens(live) / 2)
+        return only_size_was_wrong
+
+
+def _tokens(pieces: list[_Piece]) -> int:
+    return sum(piece.rows * piece.length for piece in pieces)
+
+
+def _halves(pieces: list[_Piece]) -> list[list[_Piece]]:
+    if len(pieces) > 1:
+        return [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
+    (piece,) = pieces
+    middle = piece.slice.start + piece.rows // 2
+    return [[piece._replace(slice=piece.slice._replace(**{end: middle}))] for end in ("stop", "start")]

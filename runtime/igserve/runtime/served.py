@@ -1,11 +1,13 @@
 """A bundle, loaded on a device."""
 
 import logging
-from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
 from safetensors.torch import load_file
 
+from igserve.runtime.attribution.path import Path, Points
 from igserve.runtime.backends import onnx
 from igserve.runtime.backends.attention import AttentionLane
 from igserve.runtime.backends.companion import Companion
@@ -15,26 +17,21 @@ from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientMod
 from igserve.runtime.backends.hidden import hidden_lanes
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.errors import UnsupportedError
+from igserve.runtime.forecast import TokenForecast
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.scheduler import Lane, Slice
+from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
 
+_GRADIENT_COST = 2  # in forward passes
 _DTYPES = {
     pb.PRECISION_FLOAT32: Dtypes(torch.float32, torch.float32),
     pb.PRECISION_MIXED: Dtypes(torch.float32, torch.bfloat16),
     pb.PRECISION_BFLOAT16: Dtypes(torch.bfloat16, torch.bfloat16),
     pb.PRECISION_FLOAT16: Dtypes(torch.float16, torch.float16),
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    device: str = "auto"
-    backend: str = "auto"
-    precision: str = "auto"
-    pass_tokens: int | None = None  # None: what suits the device
 
 
 def precision_name(precision: pb.Precision) -> str:
@@ -51,6 +48,7 @@ class ServedModel:
             backend = "onnx" if onnx.runs_on(self.device) else "torch"
         self.origin = pb.Origin(model=self.name, bundle_hash=bundle.hash, device=str(self.device), backend=backend)
         self.reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), self.manifest.inputs)
+        self.forecast = TokenForecast(self.manifest.inputs)
 
         # On a CPU this maps the file: it costs no memory until it is used, and outlives a new export to the folder.
         weights = load_file(bundle.folder / WEIGHTS, device=str(self.device))
@@ -70,7 +68,7 @@ class ServedModel:
             gradients = GradientModel(companion)
             self._gradient_lanes = {p: GradientLane(gradients, _DTYPES[p], budget) for p in choices.values()}
             self.probe_lane = GradientLane(gradients, Dtypes(torch.float32, torch.float32, torch.bfloat16), budget)
-            self._time_forward_passes()
+        self._warm_up(settings)
         log.info(
             "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
             *(self.name, self.manifest.family, self.device, backend, settings.precision, budget),
@@ -122,9 +120,20 @@ class ServedModel:
             hidden_size=shape.hidden_size,
         )
 
-    def _time_forward_passes(self) -> None:
-        """Twice, as a backend's first pass is slow."""
+    def _warm_up(self, settings: Settings) -> None:
+        """Lays out the weights that default calls use, and gives each lane a first pace for admission to go by."""
         window = self.reader.full_window()
         rows = max(1, token_budget(self.device, self.manifest.architecture) // len(window))
-        for _ in range(2):
+        for _ in range(2):  # a backend's first pass is slow
             self._forward_lane.compute([Slice(window, 0, 1)] * rows)
+        pace = self._forward_lane.best_seconds_per_token
+        forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, self.attention_lane, *self.hidden_lanes]
+        for forward_lane in forward_lanes:
+            forward_lane.seconds_per_token = pace
+        for lane in self._gradient_lanes.values():
+            lane.seconds_per_token = _GRADIENT_COST * pace
+        if self.manifest.labels and not settings.lazy_gradients:
+            precision = self.precision_for(pb.PRECISION_UNSPECIFIED, is_adaptive=True)
+            lane = self.probe_lane if precision == pb.PRECISION_MIXED else self._gradient_lanes[precision]
+            path = Path(window, window, np.ones(len(self.manifest.labels)), share=1)
+            lane.compute([Slice(Points(path, np.ones(1)), 0, 1)])

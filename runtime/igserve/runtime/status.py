@@ -1,27 +1,42 @@
 """The one table from error to gRPC status."""
 
 import logging
-import uuid
+import traceback
+from typing import NamedTuple
 
 from grpc import StatusCode
 
-from igserve.runtime.errors import DeadlineError, InvalidInputError, UnknownModelError, UnsupportedError
+from igserve.runtime import errors
 
 log = logging.getLogger(__name__)
 
 _CODES: dict[type[Exception], StatusCode] = {
-    InvalidInputError: StatusCode.INVALID_ARGUMENT,
-    UnknownModelError: StatusCode.NOT_FOUND,
-    UnsupportedError: StatusCode.FAILED_PRECONDITION,
-    DeadlineError: StatusCode.DEADLINE_EXCEEDED,
+    errors.InvalidInputError: StatusCode.INVALID_ARGUMENT,
+    errors.UnknownModelError: StatusCode.NOT_FOUND,
+    errors.UnsupportedError: StatusCode.FAILED_PRECONDITION,
+    errors.DeadlineError: StatusCode.DEADLINE_EXCEEDED,
+    errors.UnauthenticatedError: StatusCode.UNAUTHENTICATED,
+    errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
+    errors.UnavailableError: StatusCode.UNAVAILABLE,
 }
 _MAX_MESSAGE_LENGTH = 600  # messages quote the request and travel, escaped, in trailers that clients cap at 8 KB
 
 
-def status_of(error: Exception) -> tuple[StatusCode, str]:
+class Status(NamedTuple):
+    code: StatusCode
+    message: str = ""
+    retry_seconds: float | None = None
+
+
+OK = Status(StatusCode.OK)
+
+
+def status_of(error: Exception, request_id: str) -> Status:
     if code := _CODES.get(type(error)):
         message = str(error)
-        return code, message if len(message) <= _MAX_MESSAGE_LENGTH else f"{message[:_MAX_MESSAGE_LENGTH]}..."
-    request_id = uuid.uuid4().hex[:12]
-    log.error("request %s failed", request_id, exc_info=error)
-    return StatusCode.INTERNAL, f"internal error; the server's log has the detail under request {request_id}"
+        message = message if len(message) <= _MAX_MESSAGE_LENGTH else f"{message[:_MAX_MESSAGE_LENGTH]}..."
+        return Status(code, message, error.retry_seconds if isinstance(error, errors.TransientError) else None)
+    # The exception's own text is left out, as it may quote the request.
+    detail = {"request_id": request_id, "traceback": "".join(traceback.format_tb(error.__traceback__))}
+    log.error("a call failed with %s", type(error).__name__, extra={"fields": detail})
+    return Status(StatusCode.INTERNAL, f"internal error; the server's log has the detail under request {request_id}")

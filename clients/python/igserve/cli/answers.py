@@ -10,6 +10,7 @@ from igserve.cli import bulk, flags, items
 from igserve.cli.errors import exit_status
 from igserve.cli.files import check_output, writing
 from igserve.cli.items import Item
+from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import as_json, complain, show, show_json, styled
 from igserve.client import Attention, Client, Embedding, Explanation, Inspection, Prediction
@@ -20,7 +21,7 @@ Ask = Callable[[Client, Item, bulk.ShowProgress], Result]
 AddToReport = Callable[[Viewable | Exception, str | None], None]
 
 
-def add_arguments(parser: argparse.ArgumentParser, concurrency: int) -> None:
+def add_arguments(parser: Parser, concurrency: int) -> None:
     items.add_arguments(parser)
     flags.add_model_flags(parser)
     parser.add_argument("--report", type=Path, metavar="OUT.html", help="also write the results as one HTML file")
@@ -50,8 +51,7 @@ class Answers:
             return
         from igserve.client.report import Report  # here, so that the commands start sooner without one
 
-        inputs = [arguments.file, *(item.cells.get("file") for item in todo)]
-        check_output("--report", arguments.report, [Path(name) for name in inputs if name])
+        check_output("--report", arguments.report, items.files_of(arguments, todo))
         report = Report()
         try:
             yield cls(arguments, todo, report.add)

@@ -17,7 +17,12 @@ Result = TypeVar("Result")
 Failure = CommandError | IgserveError
 ShowProgress = Callable[[float], None]  # takes the share of its item that is done
 
-_ENDS_THE_RUN = {StatusCode.NOT_FOUND, StatusCode.FAILED_PRECONDITION, StatusCode.UNAVAILABLE}
+_ENDS_THE_RUN = {
+    StatusCode.NOT_FOUND,
+    StatusCode.FAILED_PRECONDITION,
+    StatusCode.UNAUTHENTICATED,
+    StatusCode.UNAVAILABLE,
+}
 _ROUNDS_AHEAD = 2  # so that a slow item neither idles the server at once, nor lets results pile up
 
 

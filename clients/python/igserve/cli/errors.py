@@ -16,6 +16,7 @@ _EXIT_STATUS = {
     StatusCode.INVALID_ARGUMENT: BAD_INPUT,
     StatusCode.NOT_FOUND: BAD_INPUT,
     StatusCode.FAILED_PRECONDITION: BAD_INPUT,
+    StatusCode.UNAUTHENTICATED: BAD_INPUT,
     StatusCode.UNAVAILABLE: NO_SERVER,
 }
 
@@ -32,17 +33,15 @@ def exit_status(error: Exception) -> int:
 def using_runtime(command: str) -> Iterator[None]:
     """For the commands that run the model here: logs their progress, and turns their refusals into one line."""
     from igserve.runtime.errors import RefusalError
+    from igserve.runtime.logs import LogStyle
 
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
-    log = logging.getLogger("igserve")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    LogStyle().apply()
     try:
         yield
     except ModuleNotFoundError as error:
-        raise CommandError(f"`igserve {command}` needs {error.name}: install igserve's cpu or gpu extra") from error
+        extra = "ray" if error.name == "ray" else "cpu or gpu"
+        raise CommandError(f"`igserve {command}` needs {error.name}: install igserve's {extra} extra") from error
     except (RefusalError, OSError) as error:
         raise CommandError(str(error)) from error
     finally:
-        log.removeHandler(handler)
+        logging.getLogger("igserve").handlers.clear()

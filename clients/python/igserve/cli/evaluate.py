@@ -13,9 +13,9 @@ from igserve.cli import bulk, flags, items
 from igserve.cli.errors import BAD_INPUT, CommandError
 from igserve.cli.files import check_output, writing
 from igserve.cli.items import Item
+from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import complain, show, show_json, show_table
-from igserve.client import Client, Model
 from igserve.client.evaluation import DELETED_SHARES, Confusion, Drops, deletion_drops
 
 Result = TypeVar("Result")
@@ -24,7 +24,7 @@ _CALLS_IN_FLIGHT = 16  # so that the server's passes are full
 _NO_LABEL = ("", "-")  # the latter is SNLI's mark for a pair that its annotators split on
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.add_argument("data", type=Path, help="JSON Lines or CSV with a label column, or a folder for each label")
     parser.add_argument(
         "--misclassified", type=Path, metavar="FILE", help="default: misclassified.jsonl, numbered if that exists"
@@ -49,7 +49,9 @@ def run(arguments: argparse.Namespace) -> int:
     out = _output_path(arguments.misclassified, data)
 
     with flags.connected(arguments) as client:
-        confusion = Confusion(_model(client, arguments).labels)
+        if not (model := flags.chosen_model(client, arguments)).labels:
+            raise CommandError(f"the model {model.name} has no classifier: fine-tune it first, and export that")
+        confusion = Confusion(model.labels)
         true_labels = _match_labels(labelled, confusion.labels)
 
         def predict(item: Item) -> str:
@@ -93,16 +95,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     (show_json if arguments.json else _show_summary)(summary)
     return BAD_INPUT if summary["failed"] else 0
-
-
-def _model(client: Client, arguments: argparse.Namespace) -> Model:
-    served = client.list_models(timeout=arguments.timeout)
-    matching = [model for model in served if arguments.model in (None, model.name)]
-    if len(matching) != 1:
-        raise CommandError(f"--model must be one of {', '.join(model.name for model in served)}")
-    if not matching[0].labels:
-        raise CommandError(f"the model {matching[0].name} has no classifier: fine-tune it first, and export that")
-    return matching[0]
 
 
 def _match_labels(labelled: Sequence[Item], labels: Sequence[str]) -> dict[str | None, str]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from igserve.cli import items
 from igserve.cli.errors import CommandError, using_runtime
 from igserve.cli.flags import count
+from igserve.cli.parser import Parser
 from igserve.cli.terminal import excerpt, show, show_table
 from igserve.client import IgserveError
 from igserve.client.inputs import to_message
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: Parser) -> None:
     parser.add_argument("source", nargs="?", default=DEFAULT_MODEL, help="a hub name, a folder, or a bare state dict")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: bundles/NAME")
     parser.add_argument("--labels", metavar="A,B,C", help="the outputs' names, in order")

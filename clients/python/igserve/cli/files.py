@@ -34,3 +34,10 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise CommandError(f"cannot write {path}: {error.strerror}") from error
+
+
+def read_keys(path: Path) -> list[str]:
+    lines = [line.strip() for line in read_bytes(path).decode("utf-8-sig", errors="replace").splitlines()]
+    if not (keys := [line for line in lines if line and not line.startswith("#")]):
+        raise CommandError(f"{path} has no key")
+    return keys

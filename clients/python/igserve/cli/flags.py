@@ -1,21 +1,35 @@
 """The flags that several commands share, and what they stand for."""
 
 import argparse
+import math
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
-from igserve.client import Client
-from igserve.client.calls import DEFAULT_ADDRESS, Options
+from igserve.cli.errors import CommandError
+from igserve.cli.files import read_keys
+from igserve.cli.parser import Parser
+from igserve.client import Client, Model, Tls
+from igserve.client.calls import Options
+from igserve.client.connection import DEFAULT_ADDRESS, ConnectionSettings
 
 
-def add_server_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--server", default=DEFAULT_ADDRESS, metavar="HOST:PORT", help="default: %(default)s")
-    parser.add_argument("--wait", type=float, metavar="SECONDS", help="give the server this long to come up")
-    parser.add_argument("--timeout", type=float, metavar="SECONDS", help="for each call (default: none)")
+def add_server_flags(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each result")
+    add = parser.add_setting
+    add("--server", "default: %(default)s", default=DEFAULT_ADDRESS, metavar="HOST:PORT")
+    add("--wait", "give the server this long to come up", type=seconds, metavar="SECONDS")
+    add("--timeout", "for each call (default: %(default)s)", type=positive, metavar="SECONDS")
+    add("--key-file", "holds the bearer key; or set IGSERVE_KEY", type=Path, metavar="FILE")
+    add("--tls", "the default if a key would leave this machine, or with --ca", action="store_true", default=None)
+    add("--no-tls", "send the key in the clear", action="store_false", dest="tls", default=None)
+    add("--ca", "the authority of the server's certificate", type=Path, metavar="PEM")
+    add("--client-cert", "for mutual TLS", type=Path, metavar="PEM")
+    add("--client-key", "its private key", type=Path, metavar="PEM")
 
 
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
+def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--model", help="needed if the server has several")
     parser.add_argument("--truncate", action="store_true", help="cut a text that is too long, instead of refusing it")
     parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
@@ -29,6 +43,22 @@ def count(text: str) -> int:
     return int(text)
 
 
+def seconds(text: str) -> float:
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 0 up")
+    return number
+
+
+def positive(text: str) -> float:
+    if not (number := seconds(text)):
+        raise argparse.ArgumentTypeError("it must be above 0")
+    return number
+
+
 def numbers(text: str) -> list[int]:
     return [int(number) for number in text.split(",")]
 
@@ -38,9 +68,25 @@ def options_of(arguments: argparse.Namespace) -> Options:
     return Options(model=a.model, truncate=a.truncate, max_windows=a.max_windows, timeout=a.timeout)
 
 
+def connection_settings(arguments: argparse.Namespace) -> ConnectionSettings:
+    key = read_keys(arguments.key_file)[0] if arguments.key_file else os.environ.get("IGSERVE_KEY", "").strip()
+    files = arguments.ca, arguments.client_cert, arguments.client_key
+    return ConnectionSettings(
+        key=key or None, tls=Tls(*files) if any(files) and arguments.tls is not False else arguments.tls
+    )
+
+
+def chosen_model(client: Client, arguments: argparse.Namespace) -> Model:
+    served = client.list_models(timeout=arguments.timeout)
+    matching = [model for model in served if arguments.model in (None, model.name)]
+    if len(matching) != 1:
+        raise CommandError(f"--model must be one of {', '.join(model.name for model in served)}")
+    return matching[0]
+
+
 @contextmanager
 def connected(arguments: argparse.Namespace) -> Iterator[Client]:
-    with Client(arguments.server) as client:
+    with Client(arguments.server, **connection_settings(arguments)) as client:
         if arguments.wait:
             client.wait_until_ready(arguments.wait)
         yield client

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
+from igserve.cli.parser import Parser
 from igserve.cli.rows import Row, read_rows
 from igserve.client import Input, Page, Pair, Text
 
@@ -36,8 +37,8 @@ class Item:
         raise CommandError("the row has no text, premise, html or file")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    source = parser.add_mutually_exclusive_group(required=True)
+def add_arguments(parser: Parser, required: bool = True) -> None:
+    source = parser.add_mutually_exclusive_group(required=required)
     source.add_argument("--text", help="a text, or the first of a pair")
     source.add_argument("--html", nargs="+", type=Path, metavar="PATH", help="pages, plain or .gz, or folders of them")
     source.add_argument("--file", type=Path, help="JSON Lines or CSV, with an input in each row")
@@ -52,7 +53,11 @@ def from_arguments(arguments: argparse.Namespace) -> list[Item]:
     if arguments.html:
         files = [file for path in arguments.html for file in (_pages_in(path) if path.is_dir() else [path])]
         return [from_page_file(file, arguments.charset) for file in files]
-    return from_row_file(arguments.file, arguments.charset)
+    return from_row_file(arguments.file, arguments.charset) if arguments.file else []
+
+
+def files_of(arguments: argparse.Namespace, todo: list[Item]) -> list[Path]:
+    return [Path(name) for name in (arguments.file, *(item.cells.get("file") for item in todo)) if name]
 
 
 def is_page_file(path: Path) -> bool:

@@ -1,15 +1,14 @@
 """The entry point: finds the command, and turns its failure into one line and an exit status."""
 
-import argparse
 import io
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
 
-from igserve.cli import evaluate, export, flags, queries, serve
+from igserve.cli import evaluate, export, flags, loadtest, queries, serve
 from igserve.cli.errors import FAILED, CommandError, exit_status
+from igserve.cli.parser import Parser
 from igserve.cli.terminal import complain
 from igserve.client import IgserveError
 
@@ -22,26 +21,22 @@ _COMMANDS = {
     "embed": ("give contextual vectors, and compare them", queries.add_embed_arguments, queries.embed),
     "inspect": ("show what the model would read", queries.add_inspect_arguments, queries.inspect),
     "evaluate": ("score a model, and its explanations, on labelled data", evaluate.add_arguments, evaluate.run),
+    "loadtest": ("measure a server's latency and throughput", loadtest.add_arguments, loadtest.run),
     "models": ("list a server's models", flags.add_server_flags, queries.models),
 }
-
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        raise CommandError(f"{message} (see `{self.prog} --help`)")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a page may hold what the terminal's encoding lacks
-    parser = _Parser(prog="igserve", description="Serve transformer classifiers, and explain their decisions.")
+    parser = Parser(prog="igserve", description="Serve transformer classifiers, and explain their decisions.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, (summary, add_arguments, run) in _COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         add_arguments(command)
         command.set_defaults(run=run)
     try:
-        arguments = parser.parse_args(argv)
+        arguments = parser.parse_args(sys.argv[1:] if argv is None else argv)
         status: int = arguments.run(arguments)
         return status
     except (CommandError, IgserveError) as error:

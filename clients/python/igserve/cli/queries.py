@@ -8,6 +8,7 @@ from igserve.cli.answers import Answers, answer_each
 from igserve.cli.bulk import ShowProgress
 from igserve.cli.flags import count, options_of
 from igserve.cli.items import Item
+from igserve.cli.parser import Parser
 from igserve.cli.terminal import show_json
 from igserve.client import Attention, Client, Comparison, Embedding, Explanation, Inspection, Page, Prediction, enums
 from igserve.client.errors import invalid
@@ -17,7 +18,7 @@ _SHORT_CALLS_AT_ONCE = 32  # enough to fill the server's passes
 _LONG_CALLS_AT_ONCE = 4  # each fills them alone, and has a large answer
 
 
-def add_predict_arguments(parser: argparse.ArgumentParser) -> None:
+def add_predict_arguments(parser: Parser) -> None:
     answers.add_arguments(parser, _SHORT_CALLS_AT_ONCE)
 
 
@@ -28,7 +29,7 @@ def predict(arguments: argparse.Namespace) -> int:
     return answer_each(arguments, ask, views.show_prediction)
 
 
-def add_explain_arguments(parser: argparse.ArgumentParser) -> None:
+def add_explain_arguments(parser: Parser) -> None:
     add_inspect_arguments(parser)
     parser.add_argument("--top-k", type=count, metavar="K", help="how many of the strongest to print")
     parser.add_argument("--target", metavar="LABEL", help="default: the predicted label")
@@ -67,7 +68,7 @@ def explain(arguments: argparse.Namespace) -> int:
     return answer_each(arguments, ask, lambda explanation: views.show_explanation(explanation, arguments.top_k))
 
 
-def add_attend_arguments(parser: argparse.ArgumentParser) -> None:
+def add_attend_arguments(parser: Parser) -> None:
     answers.add_arguments(parser, _LONG_CALLS_AT_ONCE)
     parser.add_argument("--layers", type=flags.numbers, metavar="0,1,...", help="from 0 (default: all)")
     parser.add_argument("--heads", type=flags.numbers, metavar="0,1,...", help="from 0 (default: all)")
@@ -91,7 +92,7 @@ def attend(arguments: argparse.Namespace) -> int:
     return answer_each(arguments, ask, views.show_attention)
 
 
-def add_embed_arguments(parser: argparse.ArgumentParser) -> None:
+def add_embed_arguments(parser: Parser) -> None:
     answers.add_arguments(parser, _SHORT_CALLS_AT_ONCE)
     parser.add_argument("--level", choices=enums.names(pb.Level).values(), help="default: node for pages, else word")
     parser.add_argument("--layer", type=int, metavar="N", help="0 is the embedding layer (default: the last)")
@@ -129,7 +130,7 @@ def embed(arguments: argparse.Namespace) -> int:
     return given.status
 
 
-def add_inspect_arguments(parser: argparse.ArgumentParser) -> None:
+def add_inspect_arguments(parser: Parser) -> None:
     answers.add_arguments(parser, _LONG_CALLS_AT_ONCE)
     parser.add_argument("--levels", type=lambda names: names.split(","), help="any of token,word,node")
 
@@ -146,10 +147,10 @@ def inspect(arguments: argparse.Namespace) -> int:
 
 def models(arguments: argparse.Namespace) -> int:
     with flags.connected(arguments) as client:
-        served = client.list_models(timeout=arguments.timeout)
+        served, limits = client.list_models(timeout=arguments.timeout), client.limits(timeout=arguments.timeout)
     if arguments.json:
         for model in served:
             show_json(model)
     else:
-        views.show_models(served)
+        views.show_models(served, limits)
     return 0

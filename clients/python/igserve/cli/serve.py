@@ -2,34 +2,115 @@
 
 import argparse
 import asyncio
-from contextlib import closing
+import os
+import sys
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from igserve.cli.errors import CommandError, using_runtime
-from igserve.cli.flags import count
+from igserve.cli.files import read_keys
+from igserve.cli.flags import count, seconds
+from igserve.cli.parser import Parser
 from igserve.client import enums
 from igserve.v1 import explainer_pb2 as pb
 
+if TYPE_CHECKING:
+    from igserve.runtime.logs import LogStyle
+    from igserve.runtime.transport.grpc_server import Answerer
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundles", nargs="+", type=Path, metavar="BUNDLE", help="a model is named after its folder")
-    parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
-    parser.add_argument("--port", type=int, default=50051, help="0 takes any free one (default: %(default)s)")
-    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    parser.add_argument("--backend", default="auto", choices=("auto", "onnx", "torchscript", "torch"))
-    parser.add_argument("--precision", default="auto", choices=("auto", *enums.names(pb.Precision).values()))
-    parser.add_argument("--pass-tokens", type=count, metavar="N", help="tokens in a pass (default: suits the device)")
+
+def add_arguments(parser: Parser) -> None:
+    bundles = [Path(name) for name in os.environ.get("IGSERVE_BUNDLES", "").split(os.pathsep) if name]
+    parser.add_argument(
+        "bundles",
+        nargs="*",
+        type=Path,
+        default=bundles,
+        metavar="BUNDLE",
+        help="named after its folder [IGSERVE_BUNDLES]",
+    )
+    add = parser.add_setting
+    add("--host", "default: %(default)s", default="127.0.0.1")
+    add("--port", "0 takes any free one (default: %(default)s)", type=_port, default=50051)
+    add("--device", "auto, cpu, cuda or cuda:N", default="auto")
+    add("--backend", "what predicts", default="auto", choices=("auto", "onnx", "torchscript", "torch"))
+    add("--precision", "of gradients", default="auto", choices=("auto", *enums.names(pb.Precision).values()))
+    add("--pass-tokens", "tokens in a pass (default: suits the device)", type=count, metavar="N")
+    add("--lazy-gradients", "save memory until the first Explain, which is then slower", action="store_true")
+    add(
+        "--queue-seconds",
+        "refuse calls that would wait much longer (default: 10)",
+        type=seconds,
+        default=10,
+        metavar="S",
+    )
+    add("--drain-seconds", "for calls in flight, after SIGTERM (default: 20)", type=seconds, default=20, metavar="S")
+    add("--metrics-port", "serve Prometheus metrics (default: off)", type=_port, metavar="PORT")
+    add("--metrics-host", "default: %(default)s", default="127.0.0.1", metavar="HOST")
+    add("--log-format", "default: text on a terminal, and otherwise json", choices=("text", "json"))
+    add("--log-level", "warning leaves out the line for each call", choices=("info", "warning"), default="info")
+    add("--keys-file", "bearer keys, one on each line; or set IGSERVE_KEYS to KEY,KEY", type=Path, metavar="FILE")
+    add("--tls-cert", "the server's certificate chain", type=Path, metavar="PEM")
+    add("--tls-key", "its private key", type=Path, metavar="PEM")
+    add("--tls-client-ca", "let in only clients with a certificate from this authority", type=Path, metavar="PEM")
+    add("--allow-unauthenticated", "listen beyond loopback with no key or client certificate", action="store_true")
+    add("--replicas", "run the models as this many Ray Serve replicas", type=count, metavar="N")
+    add("--max-replicas", "let load raise their number up to this", type=count, metavar="N")
+    add("--calls-per-replica", "that autoscaling aims for (default: %(default)s)", type=count, default=4, metavar="N")
+    add("--ray-address", "of a running cluster (default: start one here)", metavar="HOST:PORT")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    if not 0 <= arguments.port <= 65535:
-        raise CommandError(f"--port must be from 0 to 65535, and is {arguments.port}")
-    with using_runtime("serve"):
-        from igserve.runtime.grpc_server import serve_until_signalled
-        from igserve.runtime.served import Settings
+    a = arguments
+    if not a.bundles:
+        raise CommandError("name a bundle to serve; `igserve export` makes them")
+    as_json = a.log_format == "json" if a.log_format else not sys.stderr.isatty()
+    with using_runtime("serve"), ExitStack() as stack:
+        from igserve.runtime.logs import LogStyle
+        from igserve.runtime.transport.grpc_server import serve_until_signalled
+        from igserve.runtime.transport.security import Security
+        from igserve.runtime.transport.telemetry import serving_metrics
+
+        (log_style := LogStyle(as_json, a.log_level)).apply()
+        security = Security(_keys(a.keys_file), a.tls_cert, a.tls_key, a.tls_client_ca, a.allow_unauthenticated)
+        security.check(a.host, None if a.metrics_port is None else a.metrics_host)
+        if a.metrics_port is not None:
+            stack.enter_context(serving_metrics(a.metrics_host, a.metrics_port))
+        answerer = stack.enter_context(closing(_start(a, log_style, stack)))
+        asyncio.run(serve_until_signalled(answerer, a.host, a.port, security, a.drain_seconds))
+    return 0
+
+
+def _start(a: argparse.Namespace, log_style: "LogStyle", stack: ExitStack) -> "Answerer":
+    from igserve.runtime.settings import Settings
+
+    settings = Settings(a.device, a.backend, a.precision, a.pass_tokens, a.queue_seconds, a.lazy_gradients)
+    if not (a.replicas or a.max_replicas or a.ray_address):
         from igserve.runtime.service import Service
 
-        settings = Settings(arguments.device, arguments.backend, arguments.precision, arguments.pass_tokens)
-        with closing(Service(arguments.bundles, settings)) as service:
-            asyncio.run(serve_until_signalled(service, arguments.host, arguments.port))
-    return 0
+        return Service(a.bundles, settings)
+    if a.max_replicas and a.max_replicas < (a.replicas or 1):
+        raise CommandError("--max-replicas is less than --replicas")
+    from igserve.runtime.transport.cluster import ray_cluster
+
+    stack.enter_context(ray_cluster(a.ray_address))
+    from igserve.runtime.transport.replicas import Replicas, Scaling
+
+    return Replicas(
+        a.bundles, settings, Scaling(a.replicas or 1, a.max_replicas, a.calls_per_replica, not a.ray_address), log_style
+    )
+
+
+def _keys(file: Path | None) -> list[str] | None:
+    """A variable that is set and empty gives no keys, which is refused: it must not mean an open server."""
+    listed = os.environ.get("IGSERVE_KEYS")
+    if file is None and listed is None:
+        return None
+    return (read_keys(file) if file else []) + (listed or "").replace(",", " ").split()
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or int(text) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
+    return int(text)

@@ -6,8 +6,8 @@ from itertools import groupby
 
 from rich.text import Text
 
-from igserve.cli.terminal import excerpt, show, show_table, styled
-from igserve.client import Attention, Comparison, Embedding, Explanation, Inspection, Model, Prediction, Word
+from igserve.cli.terminal import as_json, excerpt, show, show_table, styled
+from igserve.client import Attention, Comparison, Embedding, Explanation, Inspection, Limits, Model, Prediction, Word
 from igserve.client.scores import Scored, ranked, tint
 
 _TEXT_WIDTH = 56
@@ -97,7 +97,7 @@ def show_inspection(inspection: Inspection) -> None:
             show("", "|".join(unit.text for unit in units))
 
 
-def show_models(models: Sequence[Model]) -> None:
+def show_models(models: Sequence[Model], limits: Limits) -> None:
     def reads(model: Model) -> str:
         policy = f", {model.nodes} nodes, {model.max_windows or 'all'} windows" if model.nodes else ""
         return f"{model.reads}, {model.max_length} tokens{policy}"
@@ -116,6 +116,7 @@ def show_models(models: Sequence[Model]) -> None:
         for m in models
     ]
     show_table(("name", "family", "reads", "device", "backend", "precision", "bundle", "labels"), rows)
+    show("", styled("Limits: " + ", ".join(f"{name} {value:,}" for name, value in as_json(limits).items()), "dim"))
 
 
 def _show_partners(header: tuple[str, str], texts: list[str], matrix: list[list[float]]) -> None:

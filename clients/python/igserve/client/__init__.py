@@ -1,6 +1,7 @@
 """The Python client. It never imports torch."""
 
 from igserve.client.aio import AsyncClient
+from igserve.client.connection import Tls
 from igserve.client.errors import IgserveError
 from igserve.client.inputs import Input, Page, Pair, Text
 from igserve.client.matrices import Attention, Comparison, Embedding, Unit
@@ -10,6 +11,7 @@ from igserve.client.results import (
     Explanation,
     Fragment,
     Inspection,
+    Limits,
     Markup,
     Model,
     Node,
@@ -36,6 +38,7 @@ __all__ = [
     "IgserveError",
     "Input",
     "Inspection",
+    "Limits",
     "Markup",
     "Model",
     "Node",
@@ -45,6 +48,7 @@ __all__ = [
     "Prediction",
     "Progress",
     "Text",
+    "Tls",
     "Token",
     "Unit",
     "Update",

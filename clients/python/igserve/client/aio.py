@@ -8,19 +8,21 @@ import grpc
 
 from igserve.client import calls
 from igserve.client.calls import AttendOptions, Call, EmbedOptions, ExplainOptions, InspectOptions, Options, Result
-from igserve.client.errors import IgserveError, translated, unreachable
+from igserve.client.connection import DEFAULT_ADDRESS, Connection, ConnectionSettings
+from igserve.client.errors import IgserveError, unreachable
 from igserve.client.inputs import Input
 from igserve.client.matrices import Attention, Embedding
-from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
+from igserve.client.results import Explanation, Inspection, Limits, Model, Prediction, Update
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 
 
 class AsyncClient:
     """`Client`, with coroutines. Make it inside the event loop that will use it."""
 
-    def __init__(self, address: str = calls.DEFAULT_ADDRESS) -> None:
+    def __init__(self, address: str = DEFAULT_ADDRESS, **settings: Unpack[ConnectionSettings]) -> None:
         self.address = address
-        self._channel = grpc.aio.insecure_channel(address, calls.CHANNEL_OPTIONS)
+        self._connection = Connection(address, **settings)
+        self._channel: grpc.aio.Channel = self._connection.open(grpc.aio)
         self._stub = ExplainerServiceStub(self._channel)
 
     async def __aenter__(self) -> Self:
@@ -50,13 +52,16 @@ class AsyncClient:
 
     async def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> AsyncGenerator[Update]:
         call = calls.explain_stream(item, options)
-        replies = self._stub.ExplainStream(call.request, timeout=call.timeout)
-        try:
-            with translated(self.address):
-                async for reply in replies:
-                    yield call.read_reply(reply)
-        finally:
-            replies.cancel()
+        for attempt in self._connection.attempts(call.timeout):
+            await asyncio.sleep(attempt.pause)
+            replies = self._stub.ExplainStream(call.request, **attempt.arguments)
+            try:
+                with attempt:
+                    async for reply in replies:
+                        yield call.read_reply(reply)
+                    return
+            finally:
+                replies.cancel()
 
     async def attend(self, item: Input, **options: Unpack[AttendOptions]) -> Attention:
         return await self._make(calls.attend(item, options))
@@ -76,7 +81,15 @@ class AsyncClient:
     async def list_models(self, *, timeout: float | None = None) -> list[Model]:
         return await self._make(calls.list_models(timeout))
 
+    async def limits(self, *, timeout: float | None = None) -> Limits:
+        return await self._make(calls.limits(timeout))
+
     async def _make(self, call: Call[Result]) -> Result:
-        with translated(self.address):
-            reply = getattr(self._stub, call.method)(call.request, timeout=call.timeout)
-            return call.read_reply([part async for part in reply] if call.comes_in_parts else await reply)
+        attempts = self._connection.attempts(call.timeout)
+        while True:
+            attempt = next(attempts)
+            if attempt.pause:
+                await asyncio.sleep(attempt.pause)
+            with attempt:
+                reply = getattr(self._stub, call.method)(call.request, **attempt.arguments)
+                return call.read_reply([part async for part in reply] if call.comes_in_parts else await reply)

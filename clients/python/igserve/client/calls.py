@@ -11,17 +11,11 @@ from igserve.client.enums import number_of
 from igserve.client.errors import IgserveError, invalid
 from igserve.client.inputs import Input, to_message
 from igserve.client.matrices import Attention, Embedding
-from igserve.client.results import Explanation, Inspection, Model, Update
+from igserve.client.results import Explanation, Inspection, Limits, Model, Update
 from igserve.v1 import explainer_pb2 as pb
 
 Result = TypeVar("Result")
 
-DEFAULT_ADDRESS = "127.0.0.1:50051"
-CHANNEL_OPTIONS = [
-    ("grpc.max_receive_message_length", -1),  # a long page's reply passes the default 4 MiB; the server bounds it
-    ("grpc.initial_reconnect_backoff_ms", 200),
-    ("grpc.max_reconnect_backoff_ms", 1000),
-]
 _ENUMS = {"baseline": pb.Baseline, "rule": pb.Rule, "precision": pb.Precision, "level": pb.Level, "pooling": pb.Pooling}
 
 
@@ -114,6 +108,10 @@ def inspect(item: Input, options: InspectOptions) -> Call[Inspection]:
 
 def list_models(timeout: float | None) -> Call[list[Model]]:
     return Call("ListModels", pb.ListModelsRequest(), lambda reply: [decode(Model, m) for m in reply.models], timeout)
+
+
+def limits(timeout: float | None) -> Call[Limits]:
+    return Call("ListModels", pb.ListModelsRequest(), lambda reply: decode(Limits, reply.limits), timeout)
 
 
 def _add_inputs(

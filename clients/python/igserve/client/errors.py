@@ -1,7 +1,6 @@
 """The one exception that the client raises."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from typing import Any, cast
 
 import grpc
 
@@ -11,6 +10,8 @@ class IgserveError(Exception):
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.request_id: str | None = None  # as in the server's log
+        self.retry_seconds: float | None = None  # the server's hint, if the call is worth trying again
 
     def __str__(self) -> str:
         return self.message
@@ -24,12 +25,13 @@ def unreachable(address: str, cause: str) -> IgserveError:
     return IgserveError(grpc.StatusCode.UNAVAILABLE, f"no server answers at {address} ({cause})")
 
 
-@contextmanager
-def translated(address: str) -> Iterator[None]:
-    try:
-        yield
-    except grpc.RpcError as error:
-        details = error.details() or error.code().name
-        if error.code() == grpc.StatusCode.UNAVAILABLE:
-            raise unreachable(address, details.rpartition(": ")[2]) from error
-        raise IgserveError(error.code(), details) from error
+def from_rpc_error(error: grpc.RpcError, address: str) -> IgserveError:
+    trailers: dict[str, Any] = {name: value for name, value in cast(Any, error.trailing_metadata()) or ()}  # noqa: C416
+    details = error.details() or error.code().name
+    translated = IgserveError(error.code(), details)
+    if error.code() == grpc.StatusCode.UNAVAILABLE and "x-request-id" not in trailers:
+        translated = unreachable(address, details.rpartition(": ")[2])
+    translated.request_id = trailers.get("x-request-id")
+    if (hint := trailers.get("grpc-retry-pushback-ms", "")).isdecimal():
+        translated.retry_seconds = int(hint) / 1000
+    return translated

@@ -203,3 +203,17 @@ class Model:
     layers: int
     heads: int
     hidden_size: int
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    request_bytes: int
+    inputs_per_call: int
+    text_characters: int
+    page_bytes: int
+    page_nodes: int
+    page_depth: int
+    page_windows: int
+    xpath_characters: int
+    steps: int
+    vector_bytes: int

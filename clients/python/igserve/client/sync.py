@@ -1,5 +1,6 @@
 """The blocking client."""
 
+import time
 from collections.abc import Generator, Iterable
 from typing import Any, Self, Unpack, overload
 
@@ -7,19 +8,21 @@ import grpc
 
 from igserve.client import calls
 from igserve.client.calls import AttendOptions, Call, EmbedOptions, ExplainOptions, InspectOptions, Options, Result
-from igserve.client.errors import IgserveError, translated, unreachable
+from igserve.client.connection import DEFAULT_ADDRESS, Connection, ConnectionSettings
+from igserve.client.errors import IgserveError, unreachable
 from igserve.client.inputs import Input
 from igserve.client.matrices import Attention, Embedding
-from igserve.client.results import Explanation, Inspection, Model, Prediction, Update
+from igserve.client.results import Explanation, Inspection, Limits, Model, Prediction, Update
 from igserve.v1.explainer_pb2_grpc import ExplainerServiceStub
 
 
 class Client:
     """Threads may share one client, and their calls then share the server's passes."""
 
-    def __init__(self, address: str = calls.DEFAULT_ADDRESS) -> None:
+    def __init__(self, address: str = DEFAULT_ADDRESS, **settings: Unpack[ConnectionSettings]) -> None:
         self.address = address
-        self._channel = grpc.insecure_channel(address, calls.CHANNEL_OPTIONS)
+        self._connection = Connection(address, **settings)
+        self._channel: grpc.Channel = self._connection.open(grpc)
         self._stub = ExplainerServiceStub(self._channel)
 
     def __enter__(self) -> Self:
@@ -51,12 +54,16 @@ class Client:
     def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> Generator[Update]:
         """The last update holds the final answer. Closing the generator sooner stops the server's work."""
         call = calls.explain_stream(item, options)
-        replies = self._stub.ExplainStream(call.request, timeout=call.timeout)
-        try:
-            with translated(self.address):
-                yield from map(call.read_reply, replies)
-        finally:
-            replies.cancel()
+        for attempt in self._connection.attempts(call.timeout):
+            time.sleep(attempt.pause)
+            replies = self._stub.ExplainStream(call.request, **attempt.arguments)
+            try:
+                with attempt:
+                    for reply in replies:
+                        yield call.read_reply(reply)
+                    return
+            finally:
+                replies.cancel()
 
     def attend(self, item: Input, **options: Unpack[AttendOptions]) -> Attention:
         return self._make(calls.attend(item, options))
@@ -74,7 +81,15 @@ class Client:
     def list_models(self, *, timeout: float | None = None) -> list[Model]:
         return self._make(calls.list_models(timeout))
 
+    def limits(self, *, timeout: float | None = None) -> Limits:
+        return self._make(calls.limits(timeout))
+
     def _make(self, call: Call[Result]) -> Result:
-        with translated(self.address):
-            reply = getattr(self._stub, call.method)(call.request, timeout=call.timeout)
-            return call.read_reply(list(reply) if call.comes_in_parts else reply)
+        attempts = self._connection.attempts(call.timeout)
+        while True:
+            attempt = next(attempts)
+            if attempt.pause:
+                time.sleep(attempt.pause)
+            with attempt:
+                reply = getattr(self._stub, call.method)(call.request, **attempt.arguments)
+                return call.read_reply(list(reply) if call.comes_in_parts else reply)

@@ -1,11 +1,12 @@
 """A reading as lists of tokens, words and nodes, with their scores if there are any."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
 from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
+from tokenizers import Tokenizer
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.attribution.path import STRUCTURE, TOTAL
@@ -14,6 +15,7 @@ from igserve.runtime.inputs.window import NO_NODE
 from igserve.v1 import explainer_pb2 as pb
 
 Unit = TypeVar("Unit", pb.Token, pb.Word, pb.Node)
+Reply = pb.ExplainResponse | pb.InspectResponse | pb.EmbedResponse
 
 
 class Units:
@@ -26,6 +28,14 @@ class Units:
         self._is_content = reading.is_content
         self._spans: list[list[int]] = reading.tokens.spans.tolist()
         self._fragment_of_token: list[int] = reading.tokens.fragments.tolist()
+
+    def add_to(self, reply: Reply, levels: Collection[pb.Level], tokenizer: Tokenizer) -> None:
+        if pb.LEVEL_TOKEN in levels:
+            reply.tokens.extend(self.tokens(tokenizer.id_to_token))
+        if pb.LEVEL_WORD in levels:
+            reply.words.extend(self.words())
+        if pb.LEVEL_NODE in levels:
+            reply.nodes.extend(self.nodes())
 
     def tokens(self, name_of_special: Callable[[int], str | None]) -> Iterator[pb.Token]:
         windows = self._reading.windows

@@ -12,7 +12,7 @@ from igserve.runtime.backends.companion import Companion
 from igserve.runtime.inputs.window import Window
 from igserve.runtime.model.attention import weights_of
 from igserve.runtime.model.packed import PackedBatch
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.scheduler import Lane, Slice
 
 
 class Look(NamedTuple):
@@ -36,10 +36,10 @@ class Look(NamedTuple):
         return (members / members.sum(0)).T @ weights @ members
 
 
-class AttentionLane:
+class AttentionLane(Lane[Look, list[Floats]]):
     def __init__(self, companion: Companion, token_budget: int) -> None:
+        super().__init__(token_budget)
         self._companion = companion
-        self.token_budget = token_budget
 
     @torch.no_grad()
     def compute(self, slices: Sequence[Slice[Look]]) -> list[list[Floats]]:

@@ -16,7 +16,7 @@ from igserve.runtime.inputs.window import Window, pad
 from igserve.runtime.manifest import Architecture
 from igserve.runtime.model.graphs import Graphs
 from igserve.runtime.model.weights import Weights
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.scheduler import Lane, Slice
 
 BACKENDS = ("onnx", "torchscript", "torch")
 _MAX_PADDING_SHARE = 0.25
@@ -57,15 +57,15 @@ def forward_each(backend: Backend, windows: Sequence[Window]) -> list[tuple[Floa
     return [outputs[index] for index in range(len(windows))]
 
 
-class ForwardLane:
+class ForwardLane(Lane[Window, Floats]):
     def __init__(self, backend: Backend, token_budget: int) -> None:
+        super().__init__(token_budget)
         self._backend = backend
-        self.token_budget = token_budget
         self.best_seconds_per_token = math.inf
 
     def compute(self, slices: Sequence[Slice[Window]]) -> list[Floats]:
         started, windows = time.perf_counter(), [piece.item for piece in slices]
-        logits = [own for _, own in forward_each(self._backend, windows)]
+        logits = [outputs[-1] for outputs in forward_each(self._backend, windows)]
         seconds_per_token = (time.perf_counter() - started) / sum(map(len, windows))
         self.best_seconds_per_token = min(self.best_seconds_per_token, seconds_per_token)
         return logits

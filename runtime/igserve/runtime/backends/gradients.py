@@ -12,7 +12,7 @@ from igserve.runtime.attribution.path import Points, Sample
 from igserve.runtime.backends.companion import Companion
 from igserve.runtime.model.attention import attend
 from igserve.runtime.model.packed import Block, PackedBatch
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.scheduler import Lane, Slice
 
 _FLOAT16_GRADIENT_SCALE = 256.0  # lifts small gradients out of float16's subnormal range
 _EMBEDDED_PATHS_KEPT = 4
@@ -73,11 +73,11 @@ class GradientModel:
         return torch.from_numpy(array).to(self._companion.device, torch.float32)
 
 
-class GradientLane:
+class GradientLane(Lane[Points, Sample]):
     def __init__(self, model: GradientModel, dtypes: Dtypes, token_budget: int) -> None:
+        super().__init__(token_budget)
         self._model = model
         self._dtypes = dtypes
-        self.token_budget = token_budget
         self._unfinished: dict[Points, Line] = {}  # runs that go on in a later pass, least recently used first
 
     def compute(self, slices: Sequence[Slice[Points]]) -> list[Sample]:

@@ -12,7 +12,7 @@ from igserve.runtime.backends.companion import Companion
 from igserve.runtime.backends.forward import Backend, forward_each
 from igserve.runtime.inputs.window import Window
 from igserve.runtime.model.packed import PackedBatch
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.scheduler import Lane, Slice
 
 
 class Contribution(NamedTuple):
@@ -24,10 +24,10 @@ class Contribution(NamedTuple):
     vectors: Floats  # (units, hidden), shared by the input's windows
 
 
-class HiddenLane:
+class HiddenLane(Lane[Contribution, None]):
     def __init__(self, states_of: Callable[[Sequence[Window]], Sequence[Tensor]], token_budget: int) -> None:
+        super().__init__(token_budget)
         self._states_of = states_of
-        self.token_budget = token_budget
 
     def compute(self, slices: Sequence[Slice[Contribution]]) -> list[None]:
         contributions = [piece.item for piece in slices]

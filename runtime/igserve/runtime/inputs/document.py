@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from igserve.runtime import limits
 from igserve.runtime.errors import InvalidInputError
 
 ROOT = -1
@@ -21,19 +22,29 @@ class Elements:
     subscripts: list[int] = field(default_factory=list)  # from 1 among siblings of one tag; 0 if it has none
     starts: list[int] = field(default_factory=list)  # in the source; empty if there is none
     ends: list[int] = field(default_factory=list)
+    _last_xpath: str = ""
+    _lengths_in_last_xpath: dict[int, int] = field(default_factory=lambda: {ROOT: 0})  # outermost element first
 
     def add(self, parent: int, tag: str, subscript: int) -> int:
+        limits.check("page_nodes", len(self.tags) + 1)
         self.parents.append(parent)
         self.tags.append(tag)
         self.subscripts.append(subscript)
         return len(self.tags) - 1
 
     def xpath(self, element: int) -> str:
-        steps = []
-        while element != ROOT:
-            steps.append(self._step(element))
+        """In time that goes with the distance from the last one asked for, and not with the depth."""
+        steps, lengths = [], self._lengths_in_last_xpath
+        while element not in lengths:
+            steps.append((element, self._step(element)))
             element = self.parents[element]
-        return "".join(reversed(steps))
+        while next(reversed(lengths)) != element:
+            lengths.popitem()
+        shared = length = lengths[element]
+        for below, step in reversed(steps):
+            lengths[below] = length = length + len(step)
+        self._last_xpath = self._last_xpath[:shared] + "".join(step for _, step in reversed(steps))
+        return self._last_xpath
 
     def xpath_lengths(self) -> list[int]:
         lengths: list[int] = []
@@ -58,6 +69,7 @@ class Document:
     elements_before: list[int] = field(default_factory=list)
 
     def add_fragment(self, text: str, owner: int, hidden: bool) -> None:
+        limits.check("page_nodes", len(self.fragments) + 1)
         self.fragments.append(text)
         self.owners.append(owner)
         self.hidden.append(hidden)
@@ -72,7 +84,9 @@ def from_extracted(texts: Sequence[str], xpaths: Sequence[str]) -> Document:
     children: dict[tuple[int, str], int] = {}
     for index, (text, xpath) in enumerate(zip(texts, xpaths, strict=True)):
         element = ROOT
-        for step in filter(None, map(str.strip, xpath.split("/"))):
+        steps = [*filter(None, map(str.strip, xpath.split("/")))]
+        limits.check("page_depth", len(steps))
+        for step in steps:
             if (element, step) not in children:
                 if not (match := _XPATH_STEP.fullmatch(step)):
                     raise InvalidInputError(f"node {index} has an XPath step that is not tag or tag[number]: {step!r}")

@@ -16,7 +16,7 @@ _detect = partial(chardet.detect, prefer_superset=True, exclude_encodings=["iso-
 
 
 def to_document(page: pb.Page, policy: NodePolicy) -> Document:
-    limits.check("bytes in the page", page.ByteSize(), limits.PAGE_BYTES)
+    limits.check("page_bytes", page.ByteSize())
     if page.HasField("extracted"):
         return from_extracted(page.extracted.texts, page.extracted.xpaths)
     source = source_of(page)

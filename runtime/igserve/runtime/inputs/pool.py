@@ -5,16 +5,22 @@ import multiprocessing
 import os
 import signal
 import threading
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
+from typing import TypeVar
 
+from igserve.runtime.errors import UnavailableError
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.inputs.reading import Reading
 from igserve.v1 import explainer_pb2 as pb
+
+Result = TypeVar("Result")
 
 _INLINE_BYTES = 4_000  # under a millisecond of work, which a hop to a thread would double
 _THREAD_BYTES = 64_000  # parsing holds the GIL, and past this size every device pass would feel it
 _MAX_PROCESSES = 4
+_RETRY_SECONDS = 5
+_NICENESS = 10  # device passes and health checks come first
 
 
 class ReaderPool:
@@ -22,19 +28,20 @@ class ReaderPool:
         self._readers = readers
         self._processes = self._new_processes()
 
-    async def read(self, model: str, item: pb.Input, options: pb.ReadOptions) -> Reading:
+    async def run(self, model: str, task: Callable[..., Result], item: pb.Input, *rest: object) -> Result:
+        """Gives `task(the model's reader, item, *rest)`."""
         reader, size = self._readers[model], item.ByteSize()
         if size <= _INLINE_BYTES:
-            return reader.read(item, options)
+            return task(reader, item, *rest)
         if size <= _THREAD_BYTES or not reader.format.pages:
-            return await asyncio.to_thread(reader.read, item, options)
+            return await asyncio.to_thread(task, reader, item, *rest)
         processes = self._processes
         try:
-            return await asyncio.wrap_future(processes.submit(_read_in_worker, model, item, options))
-        except BrokenProcessPool:
+            return await asyncio.wrap_future(processes.submit(_run_in_worker, model, task, item, *rest))
+        except BrokenProcessPool as error:
             if processes is self._processes:  # a worker was killed, which must not fail every later page too
                 self._processes = self._new_processes()
-            raise
+            raise UnavailableError("the process that was parsing the page was killed", _RETRY_SECONDS) from error
 
     def close(self) -> None:
         self._processes.shutdown(cancel_futures=True)
@@ -51,6 +58,7 @@ _worker_readers: dict[str, Reader] = {}
 
 def _start_worker(readers: dict[str, Reader]) -> None:
     _worker_readers.update(readers)
+    os.nice(_NICENESS)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the server ends its own workers
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
@@ -61,5 +69,5 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _read_in_worker(model: str, item: pb.Input, options: pb.ReadOptions) -> Reading:
-    return _worker_readers[model].read(item, options)
+def _run_in_worker(model: str, task: Callable[..., Result], *arguments: object) -> Result:
+    return task(_worker_readers[model], *arguments)

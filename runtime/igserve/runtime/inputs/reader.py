@@ -54,7 +54,7 @@ class Reader:
 
     def _read_texts(self, kind: str, sides: dict[str, str], truncate: bool) -> Reading:
         texts = list(sides.values())
-        limits.check(f"characters in the {kind}", sum(map(len, texts)), limits.TEXT_CHARACTERS)
+        limits.check("text_characters", sum(map(len, texts)))
         encodings, counts = self._encode(texts)
         for (name, text), count in zip(sides.items(), counts, strict=True):
             if not count or text.isspace():
@@ -82,6 +82,7 @@ class Reader:
 
         room, max_windows = self.format.max_length - 2, options.max_windows or policy.max_windows
         budget = min(total, room * max_windows) if max_windows else total
+        limits.check("page_windows", -(-budget // room))
         counts_read = np.diff(np.minimum(counts.cumsum(), budget), prepend=0)
         tokens = Tokens.first_of(encodings, counts_read)
         last = int(tokens.fragments[-1])
@@ -93,7 +94,7 @@ class Reader:
         node_of_fragment = np.array([numbers.setdefault(owner, len(numbers)) for owner in document.owners[: last + 1]])
         nodes = Nodes(document.elements, list(numbers), node_of_fragment)
         lengths = document.elements.xpath_lengths()
-        limits.check("characters in the page's XPaths", sum(lengths[e] for e in numbers), limits.XPATH_CHARACTERS)
+        limits.check("xpath_characters", sum(lengths[element] for element in numbers))
 
         table = xpath_table(document.elements, nodes.element_of_node, policy.xpaths)
         pieces = [slice(start, start + room) for start in range(0, budget, room)]

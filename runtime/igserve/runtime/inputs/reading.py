@@ -61,6 +61,13 @@ class Reading:
         counts = [int(window.is_content.sum()) for window in self.windows[: index + 1]]
         return replace(self, tokens=self.tokens[sum(counts[:-1]) : sum(counts)], windows=[self.windows[index]])
 
+    def describe_windows(self) -> list[pb.Window]:
+        described = [pb.Window(token_count=len(window)) for window in self.windows]
+        for own, window in zip(described, self.windows, strict=True) if self.nodes else ():
+            nodes = window.nodes[window.is_content]
+            own.node_start, own.node_end = nodes.min(), nodes.max() + 1
+        return described
+
     @property
     def is_content(self) -> Flags:
         """For every position of every window."""

@@ -9,6 +9,7 @@ from collections import Counter
 from html.entities import html5
 from html.parser import HTMLParser
 
+from igserve.runtime import limits
 from igserve.runtime.inputs.document import HIDDEN_TAGS, ROOT, Document
 from igserve.runtime.manifest import NodePolicy
 
@@ -60,6 +61,7 @@ class _Walker(HTMLParser):
         if tag in _VOID_TAGS:
             self.void_tags_seen[tag] += 1
         else:
+            limits.check("page_depth", len(self.open_elements))
             self.open_elements.append(element)
             self.open_tags[tag] += 1
 

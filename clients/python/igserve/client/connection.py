@@ -1,0 +1,114 @@
+"""How a client reaches its server: the channel, the key, and when a failed call is tried again."""
+
+import ipaddress
+import os
+import random
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from types import ModuleType, TracebackType
+from typing import Any, TypedDict
+
+import grpc
+
+from igserve.client.errors import IgserveError, from_rpc_error, invalid
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+
+_CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
+    ("grpc.max_receive_message_length", -1),  # a long page's reply passes the default 4 MiB; the server bounds it
+    ("grpc.initial_reconnect_backoff_ms", 200),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+    ("grpc.lb_policy_name", "round_robin"),  # over all of a name's addresses
+]
+_PAUSES_WITHOUT_HINT = (0.05, 0.2, 0.5)  # enough to reach another server, and soon over if there is none
+
+
+@dataclass(frozen=True)
+class Tls:
+    """Paths of PEM files. Without `ca`, the public authorities are trusted. The other two are for mutual TLS."""
+
+    ca: str | os.PathLike[str] | None = None
+    certificate: str | os.PathLike[str] | None = None
+    private_key: str | os.PathLike[str] | None = None
+
+    def credentials(self) -> grpc.ChannelCredentials:
+        if bool(self.certificate) != bool(self.private_key):
+            raise invalid("mutual TLS needs both a certificate and its private key")
+        files = self.ca, self.private_key, self.certificate
+        try:
+            return grpc.ssl_channel_credentials(*(Path(file).read_bytes() if file else None for file in files))
+        except OSError as error:
+            raise invalid(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+class ConnectionSettings(TypedDict, total=False):
+    key: str | None
+    tls: Tls | bool | None
+    retry_seconds: float
+
+
+class Connection:
+    def __init__(
+        self, address: str, key: str | None = None, tls: Tls | bool | None = None, retry_seconds: float = 60
+    ) -> None:
+        if key is not None and not re.fullmatch("[!-~]+", key):
+            raise invalid("a key is made of ASCII characters, with no spaces")
+        self.address, self._retry_seconds, self._is_local = address, retry_seconds, _is_loopback(address)
+        self.metadata = () if key is None else (("authorization", f"Bearer {key}"),)
+        if tls is None:  # a key leaves the machine in the clear only if that is asked for
+            tls = key is not None and not self._is_local
+        self._tls = Tls() if tls is True else tls
+
+    def open(self, api: ModuleType) -> Any:
+        """`api` is `grpc` or `grpc.aio`."""
+        options = [*_CHANNEL_OPTIONS, ("grpc.enable_http_proxy", int(not self._is_local))]
+        if self._tls:
+            return api.secure_channel(self.address, self._tls.credentials(), options)
+        return api.insecure_channel(self.address, options)
+
+    def attempts(self, timeout: float | None) -> Iterator["Attempt"]:
+        """Every call is safe to repeat. When there is to be no further attempt, this raises the last one's error."""
+        started, pause, unhinted = time.monotonic(), 0.0, iter(_PAUSES_WITHOUT_HINT)
+        patience = self._retry_seconds if timeout is None else timeout
+        for number in count():
+            left = None if timeout is None else timeout - pause - (time.monotonic() - started)
+            yield (attempt := Attempt(self.address, pause, {"timeout": left, "metadata": self.metadata}))
+            assert attempt.error is not None
+            if timeout is None and number == 0:
+                started = time.monotonic()  # however long the call ran before it was lost
+            wait = attempt.error.retry_seconds
+            if wait is None and attempt.error.code == grpc.StatusCode.UNAVAILABLE:
+                wait = next(unhinted, None)
+            pause = (wait or 0) * random.uniform(1, 1.5)  # so that refused callers do not all return together
+            if wait is None or time.monotonic() + pause - started > min(patience, self._retry_seconds):
+                raise attempt.error
+
+
+@dataclass
+class Attempt:
+    """As a context, it keeps gRPC's error in place of raising it."""
+
+    address: str
+    pause: float  # before it
+    arguments: dict[str, Any]  # for the stub
+    error: IgserveError | None = None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
+        if isinstance(error, grpc.RpcError):
+            self.error = from_rpc_error(error, self.address)
+        return self.error is not None
+
+
+def _is_loopback(address: str) -> bool:
+    hosts = [part.rpartition(":")[0].strip("[]") for part in re.sub("^ipv[46]:", "", address).split(",")]
+    try:
+        return all(host == "localhost" or ipaddress.ip_address(host).is_loopback for host in hosts)
+    except ValueError:
+        return False

@@ -1,0 +1,1 @@
+"""Load testing: sending calls, summing them up, and plotting that."""

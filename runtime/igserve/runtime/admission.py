@@ -1,0 +1,46 @@
+"""Lets a call in, or refuses it at once, by the work that it would have to wait for.
+
+Short work runs first, so a call waits for all of a shorter one, and for a longer one only about as long as it takes
+itself. A long page therefore shuts out no short call, and short calls cannot fill the places of long ones.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from igserve.runtime.errors import OverloadedError
+
+_PLACES = 8  # a call may find this many of its own size ahead, on top of the queue's limit
+_MOST_CALLS = 1024  # of one size; smaller ones count in part
+_MOST_BYTES = 256 * 2**20
+_DEADLINE_MARGIN = 1.5  # for errors in the estimates
+_SHORTEST_HINT, _LONGEST_HINT = 0.05, 5.0
+
+
+class Work(NamedTuple):
+    seconds: float  # an estimate, with the machine to itself
+    request_bytes: int
+
+
+class Admission:
+    def __init__(self, queue_seconds: float) -> None:
+        self._queue_seconds = queue_seconds
+        self._admitted: dict[object, Work] = {}
+
+    @contextmanager
+    def holding(self, work: Work, seconds_left: float) -> Iterator[None]:
+        seconds = max(min(work.seconds, seconds_left), self._queue_seconds / _MOST_CALLS)
+        others = self._admitted.values()
+        wait = sum(min(other.seconds, seconds) for other in others)
+        held_bytes = sum(other.request_bytes for other in others)
+        allowed = min(self._queue_seconds + _PLACES * seconds, max(0, seconds_left) / _DEADLINE_MARGIN)
+        hint = min(max(wait / 4, _SHORTEST_HINT), _LONGEST_HINT)
+        if wait > allowed:
+            raise OverloadedError(f"the server is busy: this call would wait about {wait:.3g} s", hint)
+        if held_bytes + work.request_bytes > _MOST_BYTES:
+            raise OverloadedError(f"the server is busy: it holds {held_bytes:,} bytes of requests", hint)
+        self._admitted[ticket := object()] = work._replace(seconds=seconds)
+        try:
+            yield
+        finally:
+            del self._admitted[ticket]

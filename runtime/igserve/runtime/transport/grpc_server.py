@@ -1,0 +1,165 @@
+"""The gRPC front, with health and reflection. It passes messages on as bytes, to a service or to its replicas."""
+
+import asyncio
+import logging
+import math
+import re
+import secrets
+import signal
+import time
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
+from functools import partial
+from typing import TYPE_CHECKING, Any, Protocol
+
+import grpc
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from igserve.runtime.call import Call
+from igserve.runtime.errors import InvalidInputError, UnavailableError, UnsupportedError
+from igserve.runtime.limits import LIMITS
+from igserve.runtime.status import OK, Status, status_of
+from igserve.runtime.transport import telemetry
+from igserve.runtime.transport.security import Security
+from igserve.v1 import explainer_pb2 as pb
+
+log = logging.getLogger(__name__)
+
+if TYPE_CHECKING:
+    Context = grpc.aio.ServicerContext[bytes, bytes]
+
+_SERVICE = pb.DESCRIPTOR.services_by_name["ExplainerService"]
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),  # or a second server binds the same port, and takes half of the calls
+    ("grpc.max_receive_message_length", LIMITS.request_bytes),
+    ("grpc.server.max_pending_requests", 100_000),  # gRPC would cancel part of a burst, where admission gives a hint
+    ("grpc.server.max_pending_requests_hard_limit", 100_000),
+]
+_REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_GOODBYE_SECONDS = 1  # for the last statuses to be sent
+_RETRY_ELSEWHERE_SECONDS = 0.1
+
+
+class Answerer(Protocol):
+    def answer(self, call: Call, data: bytes) -> AsyncGenerator[bytes]: ...
+
+    def close(self) -> None: ...
+
+
+async def serve_until_signalled(
+    answerer: Answerer, host: str, port: int, security: Security, drain_seconds: float
+) -> None:
+    """Port 0 takes any free one."""
+    server, front, health_service = (
+        grpc.aio.server(options=_OPTIONS),
+        _Front(answerer, security),
+        health.aio.HealthServicer(),
+    )
+    server.add_generic_rpc_handlers([front.handlers()])
+    health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
+    await health_service.set(_SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
+    reflection.enable_server_reflection([_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    address = _bind(server, host, port, security.credentials())
+
+    signalled = asyncio.Event()
+    for number in signal.SIGINT, signal.SIGTERM:
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+    await server.start()
+    log.info("listening on %s", address)
+    await signalled.wait()
+
+    log.info("stopping: calls in flight have %g s, or until a second signal", drain_seconds)
+    signalled.clear()
+    await health_service.enter_graceful_shutdown()
+    stopped = asyncio.create_task(server.stop(drain_seconds + 2 * _GOODBYE_SECONDS))  # sends clients elsewhere
+    await front.drain(drain_seconds, signalled)
+    await asyncio.gather(stopped, server.stop(_GOODBYE_SECONDS))  # the shorter grace wins, and ends health watches
+
+
+def _bind(server: grpc.aio.Server, host: str, port: int, credentials: grpc.ServerCredentials | None) -> str:
+    host = f"[{host}]" if ":" in host and not host.startswith("[") else host
+    address = f"{host}:{port}"
+    try:
+        port = server.add_secure_port(address, credentials) if credentials else server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise UnsupportedError(f"cannot listen on {address}: it is in use, or not this machine's") from error
+    return f"{host}:{port}"
+
+
+class _Front:
+    def __init__(self, answerer: Answerer, security: Security) -> None:
+        self._answerer, self._security = answerer, security
+        self._in_flight: set[asyncio.Timeout] = set()  # a call ends when its own is made to expire
+        self._is_stopping = False
+        telemetry.IN_FLIGHT.set_function(self._in_flight.__len__)
+
+    def handlers(self) -> grpc.GenericRpcHandler:
+        """A request is read as a stream of one, which is the same on the wire, so that its key is checked first."""
+        handlers: dict[str, Any] = {
+            method.name: grpc.stream_stream_rpc_method_handler(partial(self._many_replies, method.name))
+            if method.server_streaming
+            else grpc.stream_unary_rpc_method_handler(partial(self._one_reply, method.name))
+            for method in _SERVICE.methods
+        }
+        return grpc.method_handlers_generic_handler(_SERVICE.full_name, handlers)
+
+    async def drain(self, seconds: float, hurry: asyncio.Event) -> None:
+        self._is_stopping, end = True, time.monotonic() + seconds
+        while self._in_flight and time.monotonic() < end and not hurry.is_set():
+            await asyncio.sleep(0.05)
+        for cutoff in self._in_flight:
+            cutoff.reschedule(0)
+
+    async def _many_replies(self, rpc: str, _: object, context: "Context") -> None:
+        await self._handle(rpc, context, context.write)
+
+    async def _one_reply(self, rpc: str, _: object, context: "Context") -> bytes:
+        replies: asyncio.Queue[bytes] = asyncio.Queue()
+        await self._handle(rpc, context, replies.put)
+        return replies.get_nowait()
+
+    async def _handle(self, rpc: str, context: "Context", send: Callable[[bytes], Awaitable[None]]) -> None:
+        started, seconds_left = time.monotonic(), context.time_remaining()
+        metadata = {name: str(value) for name, value in context.invocation_metadata() or ()}
+        request_id = given if _REQUEST_ID.fullmatch(given := metadata.get("x-request-id", "")) else secrets.token_hex(8)
+        call = Call(rpc, request_id, math.inf if seconds_left is None else started + seconds_left)
+        try:
+            self._security.authenticate(metadata.get("authorization", ""))
+            await self._answer(call, context, send)
+        except (asyncio.CancelledError, grpc.aio.InternalError):  # the latter from a write to a caller who has gone
+            code = grpc.StatusCode.CANCELLED if call.seconds_left > 0.01 else grpc.StatusCode.DEADLINE_EXCEEDED
+            call.outcome.status = Status(code)
+            raise asyncio.CancelledError from None
+        except Exception as error:
+            call.outcome.status = status_of(error, call.id)
+        finally:
+            telemetry.record(call, time.monotonic() - started)
+        if (status := call.outcome.status) != OK:
+            await context.abort(status.code, status.message, _trailers(call))
+        context.set_trailing_metadata(_trailers(call))
+
+    async def _answer(self, call: Call, context: "Context", send: Callable[[bytes], Awaitable[None]]) -> None:
+        stopping = UnavailableError("the server is stopping", _RETRY_ELSEWHERE_SECONDS)
+        if self._is_stopping:
+            raise stopping
+        self._in_flight.add(cutoff := asyncio.timeout(None))
+        try:
+            async with cutoff:
+                if not isinstance(data := await context.read(), bytes):
+                    raise InvalidInputError("the call has no request")
+                async with aclosing(self._answerer.answer(call, data)) as messages:
+                    async for message in messages:
+                        await send(message)
+        except TimeoutError:
+            raise stopping from None
+        finally:
+            self._in_flight.remove(cutoff)
+
+
+def _trailers(call: Call) -> tuple[tuple[str, str], ...]:
+    stages = ", ".join(f"{stage};dur={1000 * seconds:.2f}" for stage, seconds in call.outcome.stage_seconds.items())
+    trailers = {"x-request-id": call.id, "server-timing": stages}
+    if (retry_seconds := call.outcome.status.retry_seconds) is not None:
+        trailers["grpc-retry-pushback-ms"] = str(round(1000 * retry_seconds))
+    return tuple(trailers.items())

@@ -1,0 +1,121 @@
+"""The service as Ray Serve replicas, behind igserve's own front.
+
+Ray Serve's gRPC proxy is not used: it listens on every interface, has no TLS, passes on no deadline, and reports a lost
+replica as an internal error.
+"""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing, redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import serve
+from ray.exceptions import RayError
+from ray.serve._private import replica as serve_replica
+from ray.serve.exceptions import BackPressureError, RayServeException
+
+from igserve.runtime.bundle import Bundle
+from igserve.runtime.call import Call, Outcome
+from igserve.runtime.errors import OverloadedError, UnavailableError, UnsupportedError
+from igserve.runtime.logs import LogStyle
+from igserve.runtime.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_CALLS_AT_A_REPLICA = 4096  # above what its own admission lets in, so that it is what refuses; Ray's default is 5
+_CALLS_WITHOUT_A_REPLICA = 256  # Ray's default has no bound
+_RETRY_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Scaling:
+    replicas: int
+    max_replicas: int | None  # None: a fixed number
+    calls_per_replica: int  # that autoscaling aims for
+    is_private: bool  # the cluster is this machine alone
+
+
+class Replica:
+    def __init__(self, folders: Sequence[Path], settings: Settings, log_style: LogStyle, is_private: bool) -> None:
+        from igserve.runtime.service import Service  # here, so that the front needs no Torch
+
+        with redirect_stderr(sys.__stderr__):  # Serve has replaced the stream with its own logger
+            log_style.apply()
+        if is_private:  # Serve has no setting for the port that each replica opens next, on every interface
+            vars(serve_replica)["add_port_to_grpc_server"] = lambda server, _: server.add_insecure_port("127.0.0.1:0")
+        self._service = Service(folders, settings)
+
+    async def answer(
+        self, rpc: str, request_id: str, seconds_left: float, data: bytes
+    ) -> AsyncGenerator[bytes | Outcome]:
+        call = Call(rpc, request_id, time.monotonic() + seconds_left)
+        async with aclosing(self._service.answer(call, data)) as messages:
+            async for message in messages:
+                yield message
+        yield call.outcome
+
+
+class Replicas:
+    """They are warm, and ready for calls, once this has been made."""
+
+    def __init__(self, folders: Sequence[Path], settings: Settings, scaling: Scaling, log_style: LogStyle) -> None:
+        folders = [Bundle.open(folder).folder.absolute() for folder in folders]  # a refusal is clearer from here
+        self._name = f"igserve-{os.getpid()}-{time.time_ns()}"  # so that an old and a new server can overlap
+        try:
+            deployment = serve.deployment(**_deployment_options(settings, scaling))(Replica)
+            serve.start(proxy_location="Disabled")
+            application = deployment.bind(folders, settings, log_style, scaling.is_private)
+            handle = serve.run(application, name=self._name, route_prefix=None)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, RuntimeError):
+                raise UnsupportedError(f"the replicas did not start: {str(error).strip().splitlines()[-1]}") from error
+            raise
+        self._handle = handle.options(method_name="answer", stream=True)
+
+    def close(self) -> None:
+        serve.delete(self._name)
+
+    async def answer(self, call: Call, data: bytes) -> AsyncGenerator[bytes]:
+        messages: Any = self._handle.remote(call.rpc, call.id, call.seconds_left, data)
+        try:
+            async for message in messages:
+                if isinstance(message, Outcome):
+                    call.outcome = message
+                else:
+                    yield message
+        except BackPressureError as error:
+            raise OverloadedError("the server is busy: no replica has room", _RETRY_SECONDS) from error
+        except (RayError, RayServeException) as error:
+            log.warning("a replica was lost: %s", type(error).__name__, extra={"fields": {"request_id": call.id}})
+            raise UnavailableError("the replica that had this call was lost", _RETRY_SECONDS) from error
+        except BaseException:
+            messages.cancel()
+            raise
+
+
+def _deployment_options(settings: Settings, scaling: Scaling) -> dict[str, Any]:
+    resources, most = ray.cluster_resources(), scaling.max_replicas or scaling.replicas
+    gpus = int(settings.device != "cpu" and "GPU" in resources)
+    cpus = max(
+        1, min(int(resources["CPU"]) // most, *(int(node["Resources"].get("CPU", 0)) or 1 for node in ray.nodes()))
+    )
+    unit = "GPU" if gpus else "CPU"
+    if scaling.is_private and most > resources[unit]:
+        raise UnsupportedError(f"each replica needs a {unit} of its own, and this machine has {resources[unit]:g}")
+    options: dict[str, Any] = {
+        "ray_actor_options": {"num_cpus": cpus, "num_gpus": gpus},  # Ray sets OMP_NUM_THREADS from the former
+        "max_ongoing_requests": _CALLS_AT_A_REPLICA,
+        "max_queued_requests": _CALLS_WITHOUT_A_REPLICA,
+        "logging_config": {"enable_access_log": False, "log_level": "WARNING"},
+    }
+    if scaling.max_replicas is None:
+        return options | {"num_replicas": scaling.replicas}
+    bounds = {"min_replicas": scaling.replicas, "max_replicas": scaling.max_replicas}
+    return options | {"autoscaling_config": bounds | {"target_ongoing_requests": scaling.calls_per_replica}}
