@@ -88,6 +88,7 @@ def overload(bench: Workbench, rpc: str = "explain") -> Iterator[Finding]:
         peak = max(stage["throughput"] for stage in loadtest("--concurrency", "4,16", "--seconds", 20))
         with health_times(server) as health:
             (stage,) = loadtest("--rate", 10 * peak, "--seconds", 60)
+        print(f"the server's peak memory: {server.peak_gigabytes():.2f} GB")
     print(f"{rpc}: {peak:.3g} a second at its peak, and {stage['throughput']:.3g} under 10 times that load")
     yield "calls neither answered nor refused", sum(stage["errors"].values()) - stage["errors"]["RESOURCE_EXHAUSTED"], 0
     yield "share of the throughput lost", 1 - stage["throughput"] / peak, 0.1
