@@ -89,19 +89,19 @@ async def soak(address: str, text_model: str, page_model: str, calls: int, seed:
 async def calls_around(
     event: Callable[[], object], client: AsyncClient, seconds: float, **options: object
 ) -> Counter[str]:
-    """Keeps explaining, from `seconds` before the event until as long after it. Counts the calls by status."""
+    """Keeps calling, from `seconds` before the event until as long after it. Counts the calls by status."""
     codes, is_over = Counter[str](), asyncio.Event()
 
-    async def caller() -> None:
+    async def caller(ask: Callable[..., Awaitable[object]]) -> None:
         while not is_over.is_set():
             try:
-                await client.explain(Pair("a dog runs in the field", "the man sleeps"), timeout=120, **options)
+                await ask(Pair("a dog runs in the field", "the man sleeps"), timeout=120, **options)
                 codes["OK"] += 1
             except IgserveError as error:
                 codes[error.code.name] += 1
                 await asyncio.sleep(0.01)
 
-    callers = asyncio.gather(*(caller() for _ in range(CALLERS)))
+    callers = asyncio.gather(*map(caller, [client.explain] * CALLERS + [client.predict] * 4 * CALLERS))
     await asyncio.sleep(seconds)
     event()
     await asyncio.sleep(seconds)

@@ -130,6 +130,30 @@ def test_row_files_as_people_save_them(ask, client, tmp_path, name, data):
     assert (status, [line["tokens"] for line in json_lines(output)]) == (0, expected)
 
 
+@pytest.mark.parametrize(
+    ("name", "data", "texts"),
+    [
+        ("corpus.tsv", b'id\ttext\n1\t"a dog\n2\t"a" man\n3\tcar"\n', ['"adog', '"a"man', 'car"']),
+        ("sheet.tsv", b'id\ttext\n1\t"a ""dog"""\n2\t"a\nman"\n', ['a"dog"', "aman"]),
+        ("one.tsv", b"text\na, dog\n", ["a,dog"]),
+        ("titled.csv", b"Text\nFile,export.csv\nid;text\n1;a dog\n", ["adog"]),
+        ("stray.jsonl", '{"text": "it’s café"}\n'.encode() + b'{"text": "\xff"}\n', ["it’scafé", None]),
+        ("labels.jsonl", b'{"text": "a", "label": [0, 1]}\n{"text": ["a"]}', ["a", None]),
+    ],
+)
+def test_rows_keep_their_own_text(ask, tmp_path, name, data, texts):
+    (tmp_path / name).write_bytes(data)
+    lines = json_lines(ask("inspect", "--model", "bert", "--file", tmp_path / name, "--json")[1])
+    assert ["".join(word["text"] for word in line["words"]) if "words" in line else None for line in lines] == texts
+
+
+def test_a_guessed_encoding_is_named_and_can_be_overridden(ask, tmp_path):
+    (tmp_path / "rows.csv").write_text("text\n£5 or €5\n", "cp1252")
+    command = "inspect", "--model", "bert", "--file", tmp_path / "rows.csv", "--json"
+    assert "is not UTF-8" in ask(*command)[2]
+    assert [word["text"] for word in json.loads(ask(*command, "--charset", "cp1252")[1])["words"]] == ["£5", "or", "€5"]
+
+
 def test_a_bad_row_gets_its_own_error_and_the_rest_go_on(ask, page_file):
     rows = ["{", '{"html": ""}', '{"file": "missing.html"}', '{"id": 7, "file": "page.html.gz", "target": "blue"}']
     (file := page_file.parent / "rows.jsonl").write_text("\n".join(rows))

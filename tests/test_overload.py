@@ -44,6 +44,7 @@ def test_calls_of_one_size_never_shut_out_another(first, second):
 def test_a_call_that_would_expire_in_the_queue_or_fill_the_memory_is_refused():
     with ExitStack() as stack:
         assert fill(stack, Admission(10), 1, seconds_left=3) == 3
+        assert fill(stack, Admission(10), 1 / 8192, seconds_left=0.1) == 547
         assert fill(stack, Admission(10), 0, size=60 * 2**20) == 4
 
 
@@ -63,6 +64,7 @@ def test_the_client_waits_as_long_as_the_hint_says_and_then_gives_up():
 
     def refuse(request, context):
         arrivals.append(time.monotonic())
+        time.sleep(1 if len(arrivals) == 2 else 0)  # a long attempt does not use up the client's patience
         context.set_trailing_metadata([("grpc-retry-pushback-ms", "200" if len(arrivals) < 3 else "100000")])
         context.abort(StatusCode.RESOURCE_EXHAUSTED, "busy")
 
@@ -72,8 +74,8 @@ def test_the_client_waits_as_long_as_the_hint_says_and_then_gives_up():
     )
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
-    with Client(f"127.0.0.1:{port}") as client, pytest.raises(IgserveError, match="busy"):
-        client.list_models()
+    with Client(f"127.0.0.1:{port}", retry_seconds=0.9) as client, pytest.raises(IgserveError, match="busy"):
+        client.list_models(timeout=600)
     server.stop(None)
     assert len(arrivals) == 3
     assert min(arrivals[1] - arrivals[0], arrivals[2] - arrivals[1]) >= 0.2

@@ -52,6 +52,11 @@ def test_ids_and_xpath_tensors_equal_the_processors(bundles, peers, html):
             np.testing.assert_array_equal(ids, expected[name][0])
 
 
+def test_utf_7_is_never_guessed_and_gives_no_surrogates():
+    assert source_of(pb.Page(data=b"<p>+2AA- +ZeVnLIqe-")) == "<p>+2AA- +ZeVnLIqe-"
+    assert source_of(pb.Page(data=b"<p>+2AA-", charset="utf-7")) == "<p>?"
+
+
 def test_markup_that_the_standard_parser_rejects_is_a_comment():
     assert walker.parse("<p>a<![word]>b</p>", "visible").fragments == ["a", "b"]
 

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { Client, status } from "./index.js";
 
-const client = new Client(process.env.IGSERVE_SERVER);
+const client = new Client(process.env.IGSERVE_SERVER, { key: process.env.IGSERVE_KEY, tls: false });
 const model = process.env.IGSERVE_MODEL;
 const input = { page: { html: "<html><body><h1>The boots</h1><p>price <b>€9</b> in stock</p></body></html>" } };
 const sum = (values) => values.reduce((total, value) => total + value, 0);

@@ -14,10 +14,12 @@ const RETRY_POLICY = {
   initialBackoff: "0.1s",
   maxBackoff: "1s",
   backoffMultiplier: 2,
-  retryableStatusCodes: ["UNAVAILABLE", "RESOURCE_EXHAUSTED"], // after the server's hint, if it gives one
+  retryableStatusCodes: ["UNAVAILABLE", "RESOURCE_EXHAUSTED", "CANCELLED"], // after the server's hint, if it gives one
 };
 const CHANNEL_OPTIONS = {
   "grpc.max_receive_message_length": -1, // a long page's explanation passes the default 4 MiB
+  "grpc.per_rpc_retry_buffer_size": 2 ** 26, // a request that does not fit is never tried again
+  "grpc.retry_buffer_size": 2 ** 28,
   "grpc.service_config": JSON.stringify({
     methodConfig: [{ name: [{ service: "igserve.v1.ExplainerService" }], retryPolicy: RETRY_POLICY }],
   }),
@@ -25,17 +27,14 @@ const CHANNEL_OPTIONS = {
 
 export class Client {
   #stub;
+  #metadata = new grpc.Metadata();
 
-  // `tls` is `{ ca, certificate, privateKey }`, each an optional Buffer of PEM. A key is sent only over TLS.
+  // `tls` is false, or `{ ca, certificate, privateKey }`, each an optional Buffer of PEM. With a key, it is on by default.
   constructor(address = "127.0.0.1:50051", { key, tls = key && {} } = {}) {
-    const { createInsecure, createSsl, combineChannelCredentials, createFromMetadataGenerator } = grpc.credentials;
-    let credentials = tls ? createSsl(tls.ca, tls.privateKey, tls.certificate) : createInsecure();
-    if (key) {
-      const metadata = new grpc.Metadata();
-      metadata.set("authorization", `Bearer ${key}`);
-      credentials = combineChannelCredentials(credentials, createFromMetadataGenerator((_, give) => give(null, metadata)));
-    }
+    const { createInsecure, createSsl } = grpc.credentials;
+    const credentials = tls ? createSsl(tls.ca, tls.privateKey, tls.certificate) : createInsecure();
     this.#stub = new ExplainerService(address, credentials, CHANNEL_OPTIONS);
+    if (key) this.#metadata.set("authorization", `Bearer ${key}`);
   }
 
   close() {
@@ -50,7 +49,7 @@ export class Client {
 
   // Leaving the loop early stops the server's work.
   async *explainStream(request, options = {}) {
-    const call = this.#stub.ExplainStream({ request }, options);
+    const call = this.#stub.ExplainStream({ request }, this.#metadata, options);
     try {
       yield* call;
     } finally {
@@ -60,19 +59,19 @@ export class Client {
 
   // `weights` is `{ shape, values }`, with the values in a Float32Array.
   async attend(request, options = {}) {
-    return join(await this.#stub.Attend(request, options).toArray(), "weights");
+    return join(await this.#stub.Attend(request, this.#metadata, options).toArray(), "weights");
   }
 
   // An answer for each input, with `vectors` as `attend` gives `weights`, or with an `error`.
   async embed(request, options = {}) {
     const answers = [];
-    for await (const part of this.#stub.Embed(request, options)) (answers[part.index] ??= []).push(part);
+    for await (const part of this.#stub.Embed(request, this.#metadata, options)) (answers[part.index] ??= []).push(part);
     return answers.map((parts) => (parts[0].error ? parts[0] : join(parts, "vectors")));
   }
 
   #unary(method, request, options = {}) {
     return new Promise((resolve, reject) => {
-      this.#stub[method](request, options, (error, reply) => (error ? reject(error) : resolve(reply)));
+      this.#stub[method](request, this.#metadata, options, (error, reply) => (error ? reject(error) : resolve(reply)));
     });
   }
 }

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from igserve.runtime.errors import OverloadedError
 
 _PLACES = 8  # a call may find this many of its own size ahead, on top of the queue's limit
-_MOST_CALLS = 1024  # of one size; smaller ones count in part
+_MOST_CALLS = 1024  # however little work they are
 _MOST_BYTES = 256 * 2**20
 _DEADLINE_MARGIN = 1.5  # for errors in the estimates
 _SHORTEST_HINT, _LONGEST_HINT = 0.05, 5.0
@@ -29,14 +29,16 @@ class Admission:
 
     @contextmanager
     def holding(self, work: Work, seconds_left: float) -> Iterator[None]:
-        seconds = max(min(work.seconds, seconds_left), self._queue_seconds / _MOST_CALLS)
-        others = self._admitted.values()
-        wait = sum(min(other.seconds, seconds) for other in others)
-        held_bytes = sum(other.request_bytes for other in others)
-        allowed = min(self._queue_seconds + _PLACES * seconds, max(0, seconds_left) / _DEADLINE_MARGIN)
+        seconds, floor = max(0, min(work.seconds, seconds_left)), self._queue_seconds / _MOST_CALLS
+        ahead = [min(other.seconds, seconds) for other in self._admitted.values()]
+        wait, places_taken = sum(ahead), sum(max(each, floor) for each in ahead)
+        is_full = places_taken > self._queue_seconds + _PLACES * max(seconds, floor)
+        held_bytes = sum(other.request_bytes for other in self._admitted.values())
         hint = min(max(wait / 4, _SHORTEST_HINT), _LONGEST_HINT)
-        if wait > allowed:
-            raise OverloadedError(f"the server is busy: this call would wait about {wait:.3g} s", hint)
+        if is_full or wait * _DEADLINE_MARGIN > max(0, seconds_left):
+            raise OverloadedError(
+                f"the server is busy: {len(ahead):,} calls and about {wait:.3g} s of work are ahead", hint
+            )
         if held_bytes + work.request_bytes > _MOST_BYTES:
             raise OverloadedError(f"the server is busy: it holds {held_bytes:,} bytes of requests", hint)
         self._admitted[ticket := object()] = work._replace(seconds=seconds)

@@ -9,6 +9,10 @@ class InvalidInputError(RefusalError):
     """The request would be wrong on any server."""
 
 
+class OversizedError(RefusalError):
+    """gRPC has dropped the request."""
+
+
 class UnknownModelError(RefusalError):
     pass
 

@@ -1,10 +1,10 @@
 """The calls that use a model. Each checks its request when it is made, then says what it costs, and then answers."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
 from google.protobuf.message import Message
 
@@ -12,6 +12,7 @@ from igserve.runtime import limits, replies
 from igserve.runtime.attending import Attending
 from igserve.runtime.call import Call
 from igserve.runtime.embedding import Embedding, EmbedOptions
+from igserve.runtime.errors import TransientError
 from igserve.runtime.explanation import Explanation
 from igserve.runtime.inputs.inspection import inspect
 from igserve.runtime.inputs.pool import ReaderPool
@@ -23,6 +24,8 @@ from igserve.runtime.served import ServedModel
 from igserve.runtime.status import status_of
 from igserve.runtime.stopwatch import Stopwatch
 from igserve.v1 import explainer_pb2 as pb
+
+Result = TypeVar("Result")
 
 _INPUTS_IN_FLIGHT = 256  # of one call: enough to fill passes, and few enough to let other calls in
 _PREDICTED_BYTES_IN_FLIGHT = 2**22
@@ -54,6 +57,8 @@ class Desk:
         return reading
 
     def item_error(self, error: Exception) -> pb.ItemError:
+        if isinstance(error, TransientError):  # no fault of the input's, so the whole call is to be tried again
+            raise error
         status = status_of(error, self.call.id)
         return pb.ItemError(code=status.code.value[0], message=status.message)
 
@@ -76,7 +81,7 @@ class Predict:
     async def messages(self) -> AsyncGenerator[Message]:
         reply, inputs = pb.PredictResponse(), self._request.inputs
         for group in _groups(inputs, _PREDICTED_BYTES_IN_FLIGHT):
-            reply.results.extend(await asyncio.gather(*(self._result(inputs[index]) for index in group)))
+            reply.results.extend(await _together(self._result(inputs[index]) for index in group))
         yield reply
 
     async def _result(self, item: pb.Input) -> pb.PredictResult:
@@ -157,7 +162,7 @@ class Embed:
 
     async def messages(self) -> AsyncGenerator[Message]:
         for group in _groups(self._request.inputs, _EMBEDDED_BYTES_IN_FLIGHT):
-            for index, parts in zip(group, await asyncio.gather(*map(self._parts, group)), strict=True):
+            for index, parts in zip(group, await _together(map(self._parts, group)), strict=True):
                 for part in parts:
                     part.index = index
                     yield part
@@ -189,6 +194,19 @@ class Inspect:
 RPCS: dict[str, Callable[[Desk, Any], Rpc]] = {
     rpc.__name__: rpc for rpc in (Predict, Explain, ExplainStream, Attend, Embed, Inspect)
 }
+
+
+async def _together(works: Iterable[Coroutine[Any, Any, Result]]) -> list[Result]:
+    """Starts one in each turn of the event loop, as small inputs are parsed on it."""
+    tasks = []
+    try:
+        for work in works:
+            tasks.append(asyncio.create_task(work))
+            await asyncio.sleep(0)
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 def _groups(inputs: Sequence[pb.Input], most_bytes: int) -> Iterator[range]:

@@ -16,6 +16,7 @@ _CODES: dict[type[Exception], StatusCode] = {
     errors.UnsupportedError: StatusCode.FAILED_PRECONDITION,
     errors.DeadlineError: StatusCode.DEADLINE_EXCEEDED,
     errors.UnauthenticatedError: StatusCode.UNAUTHENTICATED,
+    errors.OversizedError: StatusCode.RESOURCE_EXHAUSTED,
     errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
     errors.UnavailableError: StatusCode.UNAVAILABLE,
 }

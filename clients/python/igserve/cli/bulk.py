@@ -19,7 +19,6 @@ ShowProgress = Callable[[float], None]  # takes the share of its item that is do
 
 _ENDS_THE_RUN = {
     StatusCode.NOT_FOUND,
-    StatusCode.FAILED_PRECONDITION,
     StatusCode.UNAUTHENTICATED,
     StatusCode.UNAVAILABLE,
 }

@@ -22,8 +22,7 @@ def add_server_flags(parser: Parser) -> None:
     add("--wait", "give the server this long to come up", type=seconds, metavar="SECONDS")
     add("--timeout", "for each call (default: %(default)s)", type=positive, metavar="SECONDS")
     add("--key-file", "holds the bearer key; or set IGSERVE_KEY", type=Path, metavar="FILE")
-    add("--tls", "the default if a key would leave this machine, or with --ca", action="store_true", default=None)
-    add("--no-tls", "send the key in the clear", action="store_false", dest="tls", default=None)
+    add("--tls", "the default if a key would leave this machine, or with --ca", action=argparse.BooleanOptionalAction)
     add("--ca", "the authority of the server's certificate", type=Path, metavar="PEM")
     add("--client-cert", "for mutual TLS", type=Path, metavar="PEM")
     add("--client-key", "its private key", type=Path, metavar="PEM")
@@ -33,7 +32,7 @@ def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--model", help="needed if the server has several")
     parser.add_argument("--truncate", action="store_true", help="cut a text that is too long, instead of refusing it")
     parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
-    parser.add_argument("--charset", help="the pages' encoding (default: detected)")
+    parser.add_argument("--charset", help="the encoding of pages and CSV files (default: detected)")
     add_server_flags(parser)
 
 

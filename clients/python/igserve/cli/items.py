@@ -30,10 +30,10 @@ class Item:
             raise CommandError(self.problem)
         if cells.get("html"):
             return Page(cells["html"])
+        if cells.get("file") and not cells.get("text"):
+            return Page(read_bytes(Path(cells["file"])), charset=cells.get("charset"))
         if "text" in cells:
             return Pair(cells["text"], cells["pair"]) if "pair" in cells else Text(cells["text"])
-        if cells.get("file"):
-            return Page(read_bytes(Path(cells["file"])), charset=cells.get("charset"))
         raise CommandError("the row has no text, premise, html or file")
 
 
@@ -84,7 +84,7 @@ def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
         )
         return Item(row.cells.get("id") or f"{path}:{row.line}", cells, target, against, label, row.problem)
 
-    return [item(row) for row in read_rows(path)]
+    return [item(row) for row in read_rows(path, charset)]
 
 
 def _pages_in(folder: Path) -> list[Path]:

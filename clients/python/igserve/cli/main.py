@@ -44,6 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return exit_status(error)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    except BrokenPipeError:  # as under `| head`; the flush at exit must not fail again
+    except OSError as error:  # of the output, as under `| head`; the flush at exit must not fail again
+        if not isinstance(error, BrokenPipeError):
+            complain(str(error))
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED

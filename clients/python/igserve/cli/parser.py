@@ -40,4 +40,6 @@ class Parser(argparse.ArgumentParser):
                 raise CommandError(f"{variable} must be true or false, and is {value!r}")
             elif _SWITCH_VALUES[value.lower()]:
                 flags.append(action.option_strings[0])
+            else:
+                flags += action.option_strings[1:]  # its --no- form, if it has one
         return flags

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +13,7 @@ import chardet
 
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
+from igserve.cli.terminal import complain
 
 _COLUMNS = {
     "text": ("text", "premise", "sentence1", "sentence"),
@@ -26,6 +28,8 @@ _COLUMNS = {
 }
 _COLUMN_OF = {name: column for column, names in _COLUMNS.items() for name in names}
 _INPUT_COLUMNS = {"text", "html", "file"}
+_FREE_COLUMNS = {"id", "label"}  # may hold any JSON value
+_WELL_QUOTED = re.compile(r'"([^"]|"")*"')
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED_FOR_HEADER = 20
 
@@ -36,15 +40,27 @@ class Row(NamedTuple):
     problem: str | None = None
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, charset: str | None = None) -> list[Row]:
     data = read_bytes(path)
-    if not (charset := chardet.detect(data, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]):
-        raise CommandError(f"{path} is not text; save it as JSON Lines or CSV")
-    text = data.decode(charset, errors="replace")
+    encoding = json.detect_encoding(data)  # always Unicode, so a stray byte fails only its own row
+    text = data.decode(encoding, errors="surrogateescape" if encoding.startswith("utf-8") else "replace")
     is_json = ".jsonl" in path.name.lower() or text.lstrip().startswith("{")
-    if not (rows := list(_json_rows(text) if is_json else _csv_rows(text, path))):
+    if not (rows := list(_json_rows(text) if is_json else _csv_rows(_table_text(data, path, charset), path))):
         raise CommandError(f"{path} has no rows")
     return rows
+
+
+def _table_text(data: bytes, path: Path, given: str | None) -> str:
+    era = chardet.EncodingEra.MODERN_WEB  # Unicode, and the code pages that spreadsheets save in
+    charset = given or chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
+    if not charset:
+        raise CommandError(f"{path} is not text; save it as JSON Lines or CSV")
+    if not (given or data.isascii() or charset.lower().startswith("utf")):
+        complain(f"{path} is not UTF-8, and is read as {charset}; if that is wrong, use --charset")
+    try:
+        return data.decode(charset, errors="replace").removeprefix("\ufeff")
+    except (LookupError, ValueError) as error:
+        raise CommandError(f"unknown charset {charset!r}") from error
 
 
 def _column(name: str) -> str | None:
@@ -62,15 +78,18 @@ def _json_rows(text: str) -> Iterator[Row]:
             continue
         named = record.items() if isinstance(record, dict) else ()
         cells = {column: value for name, value in named if (column := _column(name)) and value is not None}
-        odd = [column for column, value in cells.items() if not isinstance(value, str)]
-        yield Row(number, {}, f"its {odd[0]} is not text") if odd else Row(number, cells)
+        odd = [column for column, value in cells.items() if not isinstance(value, str) and column not in _FREE_COLUMNS]
+        texts = {column: value if isinstance(value, str) else json.dumps(value) for column, value in cells.items()}
+        yield Row(number, texts, f"its {odd[0]} is not text" if odd else None)
 
 
 def _csv_rows(text: str, path: Path) -> Iterator[Row]:
     lines = io.StringIO(text, newline="").readlines()
     csv.field_size_limit(min(sys.maxsize, 2**31 - 1))  # a cell may hold a page
     header_index, separator, columns = _find_header(lines, path)
-    reader = csv.reader(lines[header_index + 1 :], delimiter=separator, skipinitialspace=True, strict=True)
+    body = lines[header_index + 1 :]
+    quote = None if separator == "\t" and _has_plain_quotes(body, len(columns)) else '"'
+    reader = csv.reader(body, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
     number = header_index + 2
     try:
         for cells in reader:
@@ -84,16 +103,24 @@ def _csv_rows(text: str, path: Path) -> Iterator[Row]:
         raise CommandError(f"{path}:{number}: bad quoting: {error}") from error
 
 
+def _has_plain_quotes(lines: list[str], width: int) -> bool:
+    """Spreadsheets quote the cells of a tab-separated file. Corpora do not, and their quote marks are text."""
+    rows = [line.rstrip("\r\n").split("\t") for line in lines if line.strip()]
+    opened = (cell.strip() for row in rows for cell in row if cell.lstrip().startswith('"'))
+    return all(len(row) == width for row in rows) and not all(map(_WELL_QUOTED.fullmatch, opened))
+
+
 def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str | None]]:
-    """The first line that names an input column, with the separator that makes most of its names known."""
-    for index, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER]):
-        readings = {
-            separator: [_column(name) for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            for separator in _SEPARATORS
-        }
-        separator, columns = max(readings.items(), key=lambda reading: sum(map(bool, reading[1])))
-        if _INPUT_COLUMNS.intersection(columns):
-            if twice := [column for column in columns if column and columns.count(column) > 1]:
-                raise CommandError(f"{path}:{index + 1}: two columns both give the {twice[0]}")
-            return index, separator, columns
-    raise CommandError(f"{path} has no header that names a text, premise, html or file column")
+    """The line and separator that give the most known names, as a title above the header may hold one too."""
+    separators = sorted(_SEPARATORS, key=lambda separator: (separator == "\t") != (".tsv" in path.name.lower()))
+    readings = [
+        (index, separator, [*map(_column, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))])
+        for index, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER])
+        for separator in separators
+    ]
+    if not (headers := [reading for reading in readings if _INPUT_COLUMNS.intersection(reading[2])]):
+        raise CommandError(f"{path} has no header that names a text, premise, html or file column")
+    index, separator, columns = max(headers, key=lambda header: sum(map(bool, header[2])))
+    if twice := [column for column in columns if column and columns.count(column) > 1]:
+        raise CommandError(f"{path}:{index + 1}: two columns both give the {twice[0]}")
+    return index, separator, columns

@@ -32,6 +32,7 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
+        self._connection.is_closed = True
         await self._channel.close()
 
     async def wait_until_ready(self, timeout: float) -> None:

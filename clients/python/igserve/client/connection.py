@@ -1,13 +1,13 @@
 """How a client reaches its server: the channel, the key, and when a failed call is tried again."""
 
 import ipaddress
+import math
 import os
 import random
 import re
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import count
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import Any, TypedDict
@@ -24,6 +24,7 @@ _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.lb_policy_name", "round_robin"),  # over all of a name's addresses
 ]
+_SHORTEST_PAUSE = 0.01
 _PAUSES_WITHOUT_HINT = (0.05, 0.2, 0.5)  # enough to reach another server, and soon over if there is none
 
 
@@ -58,6 +59,7 @@ class Connection:
         if key is not None and not re.fullmatch("[!-~]+", key):
             raise invalid("a key is made of ASCII characters, with no spaces")
         self.address, self._retry_seconds, self._is_local = address, retry_seconds, _is_loopback(address)
+        self.is_closed = False
         self.metadata = () if key is None else (("authorization", f"Bearer {key}"),)
         if tls is None:  # a key leaves the machine in the clear only if that is asked for
             tls = key is not None and not self._is_local
@@ -72,19 +74,20 @@ class Connection:
 
     def attempts(self, timeout: float | None) -> Iterator["Attempt"]:
         """Every call is safe to repeat. When there is to be no further attempt, this raises the last one's error."""
-        started, pause, unhinted = time.monotonic(), 0.0, iter(_PAUSES_WITHOUT_HINT)
-        patience = self._retry_seconds if timeout is None else timeout
-        for number in count():
-            left = None if timeout is None else timeout - pause - (time.monotonic() - started)
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        pause, paused, unhinted = 0.0, 0.0, iter(_PAUSES_WITHOUT_HINT)
+        while True:
+            left = None if timeout is None else deadline - time.monotonic() - pause
             yield (attempt := Attempt(self.address, pause, {"timeout": left, "metadata": self.metadata}))
             assert attempt.error is not None
-            if timeout is None and number == 0:
-                started = time.monotonic()  # however long the call ran before it was lost
+            if self.is_closed:
+                raise IgserveError(grpc.StatusCode.CANCELLED, "the client was closed")
             wait = attempt.error.retry_seconds
             if wait is None and attempt.error.code == grpc.StatusCode.UNAVAILABLE:
                 wait = next(unhinted, None)
-            pause = (wait or 0) * random.uniform(1, 1.5)  # so that refused callers do not all return together
-            if wait is None or time.monotonic() + pause - started > min(patience, self._retry_seconds):
+            pause = max(wait or 0, _SHORTEST_PAUSE) * random.uniform(1, 1.5)  # so that callers do not return together
+            paused += pause
+            if wait is None or paused > self._retry_seconds or time.monotonic() + pause > deadline:
                 raise attempt.error
 
 

@@ -29,7 +29,8 @@ def from_rpc_error(error: grpc.RpcError, address: str) -> IgserveError:
     trailers: dict[str, Any] = {name: value for name, value in cast(Any, error.trailing_metadata()) or ()}  # noqa: C416
     details = error.details() or error.code().name
     translated = IgserveError(error.code(), details)
-    if error.code() == grpc.StatusCode.UNAVAILABLE and "x-request-id" not in trailers:
+    # gRPC itself cancels a call that arrives just as the server's port closes.
+    if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED) and "x-request-id" not in trailers:
         translated = unreachable(address, details.rpartition(": ")[2])
     translated.request_id = trailers.get("x-request-id")
     if (hint := trailers.get("grpc-retry-pushback-ms", "")).isdecimal():

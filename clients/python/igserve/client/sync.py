@@ -32,6 +32,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        self._connection.is_closed = True
         self._channel.close()
 
     def wait_until_ready(self, timeout: float) -> None:

@@ -11,8 +11,8 @@ from igserve.runtime.inputs.document import Document, from_extracted
 from igserve.runtime.manifest import NodePolicy
 from igserve.v1 import explainer_pb2 as pb
 
-# Latin-3 is all but unused, and chardet takes some Latin-1 pages for it.
-_detect = partial(chardet.detect, prefer_superset=True, exclude_encodings=["iso-8859-3"])
+# No page is in these two, and chardet takes some Latin-1 and ASCII pages for them.
+_detect = partial(chardet.detect, prefer_superset=True, exclude_encodings=["iso-8859-3", "utf-7"])
 
 
 def to_document(page: pb.Page, policy: NodePolicy) -> Document:
@@ -34,6 +34,6 @@ def source_of(page: pb.Page) -> str:
     if not (charset := page.charset or _detect(data, max_bytes=len(data))["encoding"]):
         raise InvalidInputError("the page's bytes are not text; if they are, name the charset")
     try:
-        return data.decode(charset, errors="replace")
+        return data.decode(charset, errors="replace").encode(errors="replace").decode()  # UTF-7 can give surrogates
     except (LookupError, ValueError) as error:
         raise InvalidInputError(f"unknown charset {charset!r}") from error

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 _INLINE_BYTES = 4_000  # under a millisecond of work, which a hop to a thread would double
 _THREAD_BYTES = 64_000  # parsing holds the GIL, and past this size every device pass would feel it
 _MAX_PROCESSES = 4
-_RETRY_SECONDS = 5
+_RETRY_SECONDS = 15  # long, so that a page which kills its process is tried only a few times
 _NICENESS = 10  # device passes and health checks come first
 
 

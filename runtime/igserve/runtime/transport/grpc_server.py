@@ -17,7 +17,7 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from igserve.runtime.call import Call
-from igserve.runtime.errors import InvalidInputError, UnavailableError, UnsupportedError
+from igserve.runtime.errors import OversizedError, UnavailableError, UnsupportedError
 from igserve.runtime.limits import LIMITS
 from igserve.runtime.status import OK, Status, status_of
 from igserve.runtime.transport import telemetry
@@ -37,6 +37,7 @@ _OPTIONS = [
     ("grpc.server.max_pending_requests_hard_limit", 100_000),
 ]
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_BACKLOG_SECONDS = 0.5  # to refuse the calls that have arrived, which stopping would cancel without a word
 _GOODBYE_SECONDS = 1  # for the last statuses to be sent
 _RETRY_ELSEWHERE_SECONDS = 0.1
 
@@ -72,6 +73,8 @@ async def serve_until_signalled(
     log.info("stopping: calls in flight have %g s, or until a second signal", drain_seconds)
     signalled.clear()
     await health_service.enter_graceful_shutdown()
+    front.is_stopping = True
+    await asyncio.sleep(_BACKLOG_SECONDS)
     stopped = asyncio.create_task(server.stop(drain_seconds + 2 * _GOODBYE_SECONDS))  # sends clients elsewhere
     await front.drain(drain_seconds, signalled)
     await asyncio.gather(stopped, server.stop(_GOODBYE_SECONDS))  # the shorter grace wins, and ends health watches
@@ -91,7 +94,7 @@ class _Front:
     def __init__(self, answerer: Answerer, security: Security) -> None:
         self._answerer, self._security = answerer, security
         self._in_flight: set[asyncio.Timeout] = set()  # a call ends when its own is made to expire
-        self._is_stopping = False
+        self.is_stopping = False
         telemetry.IN_FLIGHT.set_function(self._in_flight.__len__)
 
     def handlers(self) -> grpc.GenericRpcHandler:
@@ -105,7 +108,7 @@ class _Front:
         return grpc.method_handlers_generic_handler(_SERVICE.full_name, handlers)
 
     async def drain(self, seconds: float, hurry: asyncio.Event) -> None:
-        self._is_stopping, end = True, time.monotonic() + seconds
+        end = time.monotonic() + seconds
         while self._in_flight and time.monotonic() < end and not hurry.is_set():
             await asyncio.sleep(0.05)
         for cutoff in self._in_flight:
@@ -141,13 +144,13 @@ class _Front:
 
     async def _answer(self, call: Call, context: "Context", send: Callable[[bytes], Awaitable[None]]) -> None:
         stopping = UnavailableError("the server is stopping", _RETRY_ELSEWHERE_SECONDS)
-        if self._is_stopping:
+        if self.is_stopping:
             raise stopping
         self._in_flight.add(cutoff := asyncio.timeout(None))
         try:
             async with cutoff:
                 if not isinstance(data := await context.read(), bytes):
-                    raise InvalidInputError("the call has no request")
+                    raise OversizedError("the call has no request, or one over the limit (request_bytes)")
                 async with aclosing(self._answerer.answer(call, data)) as messages:
                     async for message in messages:
                         await send(message)

@@ -103,9 +103,8 @@ class Replicas:
 def _deployment_options(settings: Settings, scaling: Scaling) -> dict[str, Any]:
     resources, most = ray.cluster_resources(), scaling.max_replicas or scaling.replicas
     gpus = int(settings.device != "cpu" and "GPU" in resources)
-    cpus = max(
-        1, min(int(resources["CPU"]) // most, *(int(node["Resources"].get("CPU", 0)) or 1 for node in ray.nodes()))
-    )
+    node_cpus = [node["Resources"].get("CPU") for node in ray.nodes() if node["Alive"]]  # a head node may have none
+    cpus = max(1, int(min([resources.get("CPU", 0) // most, *filter(None, node_cpus)])))
     unit = "GPU" if gpus else "CPU"
     if scaling.is_private and most > resources[unit]:
         raise UnsupportedError(f"each replica needs a {unit} of its own, and this machine has {resources[unit]:g}")
