@@ -45,6 +45,8 @@ class Peer:
             whole = self.tokenizer(*texts, **options)
         ids = {name: torch.tensor(rows, device=self.model.device) for name, rows in whole.items()}
         del ids["attention_mask"]
+        if self.model.config.model_type == "distilbert":
+            ids.pop("token_type_ids", None)
         last, room = ids["input_ids"].shape[1] - 1, max_length - 2
         cuts = [[0, *range(start, min(start + room, last)), last] for start in range(1, last, room)]
         return [{name: tensor[:, cut] for name, tensor in ids.items()} for cut in cuts]

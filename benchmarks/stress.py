@@ -10,7 +10,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import grpc
@@ -22,11 +23,12 @@ from benchmarks.parity import Finding, report
 from benchmarks.server import Server, running_server
 from benchmarks.soak import CANCELLED, REFUSED, RIGHT, soak
 from benchmarks.synthetic import save_checkpoint
-from igserve.client import Client, IgserveError, Page
+from igserve.client import Client, Page
 from igserve.export.description import Policy
 from igserve.export.exporter import export
 
 PAGE_MODEL = "markuplm-pages"
+IGSERVE = sys.executable, "-m", "igserve.cli"
 
 
 @contextmanager
@@ -79,7 +81,7 @@ def overload(bench: Workbench, rpc: str = "explain") -> Iterator[Finding]:
         rows.flush()
 
         def loadtest(*flags: object) -> list[dict]:
-            command = [sys.executable, "-m", "igserve.cli", "loadtest", "--server", server.address, "--json"]
+            command = [*IGSERVE, "loadtest", "--server", server.address, "--json"]
             command += ["--file", rows.name, "--mix", rpc, *map(str, flags)]
             return [
                 json.loads(line) for line in subprocess.check_output(command, stderr=subprocess.DEVNULL).splitlines()
@@ -138,12 +140,15 @@ def large_pages(bench: Workbench) -> Iterator[Finding]:
     }
     for name, data in pages.items():
         bundle = bench.bundle(PAGE_MODEL, "-all", policy=Policy(nodes="all"))
-        with running_server(bundle, "--lazy-gradients") as server:
-            idle, started, outcome = gigabytes(server), time.perf_counter(), "refused"
-            with health_times(server) as health, sampling(lambda: gigabytes(server), pause=0.05) as memory:
-                with Client(server.address) as client, suppress(IgserveError):
-                    outcome = f"{client.inspect(Page(data), levels=['node']).coverage.windows_read} windows"
+        with running_server(bundle, "--lazy-gradients") as server, tempfile.NamedTemporaryFile() as file:
+            Path(file.name).write_bytes(data)
+            command = [*IGSERVE, "inspect", "--server", server.address, "--html", file.name, "--levels=node", "--json"]
+            idle, started = gigabytes(server), time.perf_counter()
+            with health_times(server) as health, sampling(partial(gigabytes, server), pause=0.05) as memory:
+                output = subprocess.run(command, capture_output=True).stdout
                 seconds = time.perf_counter() - started
+        reply = json.loads(output)
+        outcome = reply.get("error") or f"{len(reply['windows'])} windows"
         yield f"{name}, {outcome}: seconds", seconds, 10
         yield f"{name}: GB at the peak, of which {idle:.2f} when idle", max(memory), 2
         yield f"{name}: seconds for the slowest health check", max(health), 0.1

@@ -49,7 +49,7 @@ def _tokenizer(family: str) -> Any:
     if family in ("bert", "distilbert"):
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *characters, *(f"##{c}" for c in characters)]
         vocabulary = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
-        return (hf.BertTokenizer if family == "bert" else hf.DistilBertTokenizer)(vocab=vocabulary)
+        return hf.BertTokenizer(vocab=vocabulary)  # as published DistilBERT models get, token types and all
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     if family == "xlm-roberta":
         scored = [(piece, -5.0) for piece in ["▁", *characters, *(f"▁{word}" for word in WORDS)]]

@@ -33,7 +33,10 @@ class Oracle:
             return list(self._page_windows(item.page, self._format.pages))
         texts = (item.pair.first, item.pair.second) if item.HasField("pair") else (item.text,)
         self._tokenizer.truncation_side = "right"
-        return [_arrays(self._tokenizer(*texts, truncation=True, max_length=self._format.max_length))]
+        ids = _arrays(self._tokenizer(*texts, truncation=True, max_length=self._format.max_length))
+        if self._model.config.model_type == "distilbert":  # it has no token types, though its tokenizer may give some
+            ids.pop("token_type_ids", None)
+        return [ids]
 
     @torch.no_grad()
     def outputs(self, window: Ids) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """The service, free of any transport: messages in and out, and a status in the call's outcome."""
 
+import gc
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
@@ -38,6 +39,7 @@ class Service:
         self._readers = ReaderPool({name: model.reader for name, model in self._models.items()})
         self._admission = Admission(settings.queue_seconds)
         self._scheduler = Scheduler()
+        gc.freeze()  # or each full collection walks all of Torch's objects, and stalls every call
 
     def close(self) -> None:
         self._scheduler.close()

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from igserve.runtime.inputs.window import Window, pad
 from igserve.runtime.manifest import Architecture
+from igserve.runtime.model import onednn
 from igserve.runtime.model.embedder import Embedder
 from igserve.runtime.model.encoder import Head, Layer, Stack
 from igserve.runtime.model.frozen import FrozenProducts
@@ -18,6 +19,7 @@ class Companion:
     """All uses share their copies of the weights, except in the last layer, which is shorter on the way to logits."""
 
     def __init__(self, shape: Architecture, weights: Weights) -> None:
+        onednn.limit_caches()
         self.products = FrozenProducts()
         self._embedder = Embedder(shape, weights)
         self._stack = Stack(shape, weights, self.products, first_token_only=True)

@@ -37,7 +37,9 @@ class ReaderPool:
             return await asyncio.to_thread(task, reader, item, *rest)
         processes = self._processes
         try:
-            return await asyncio.wrap_future(processes.submit(_run_in_worker, model, task, item, *rest))
+            # From a thread, since submitting may start a process, and wait for it.
+            future = await asyncio.to_thread(processes.submit, _run_in_worker, model, task, item, *rest)
+            return await asyncio.wrap_future(future)
         except BrokenProcessPool as error:
             if processes is self._processes:  # a worker was killed, which must not fail every later page too
                 self._processes = self._new_processes()
