@@ -33,9 +33,9 @@ def compare(bench: Workbench, name: str, inputs: Sequence[Input], batch_sizes: S
             for item in inputs:
                 client.explain(item, max_windows=1, **options)
 
-        def captum(batch_size: int, steps: int = STEPS, autocast: bool = False) -> None:
+        def captum(batch_size: int, steps: int = STEPS, autocast: bool = False, count: int = len(inputs)) -> None:
             with torch.autocast("cpu", torch.bfloat16, enabled=autocast):
-                for window, target in zip(windows, targets, strict=True):
+                for window, target in zip(windows[:count], targets, strict=False):
                     peer.captum([window], target, steps=steps, internal_batch_size=batch_size)
 
         def loop() -> None:
@@ -43,13 +43,13 @@ def compare(bench: Workbench, name: str, inputs: Sequence[Input], batch_sizes: S
                 peer.loop(window, target, STEPS)
 
         def best_captum(autocast: bool) -> Callable[[], None]:
-            trials = {size: partial(captum, size, max(batch_sizes), autocast) for size in batch_sizes}
+            trials = {size: partial(captum, size, max(batch_sizes), autocast, count=1) for size in batch_sizes}
             seconds = time_in_turns(trials, rounds=2)
             best = min(seconds, key=lambda size: min(seconds[size]))
             print(f"Captum's best internal_batch_size of {batch_sizes}{' under autocast' * autocast}: {best}")
             return partial(captum, best, STEPS, autocast)
 
-        contenders = {"step-by-step loop": loop, CAPTUM: best_captum(autocast=False)}
+        contenders = {CAPTUM: best_captum(autocast=False)}
         precisions = ["float32"]
         if onednn.supports(torch.bfloat16):
             contenders["Captum, bfloat16 autocast"] = best_captum(autocast=True)
@@ -61,7 +61,8 @@ def compare(bench: Workbench, name: str, inputs: Sequence[Input], batch_sizes: S
 
         tokens = sum(window["input_ids"].shape[1] for window in windows) / len(windows)
         title = f"{name}: {len(inputs)} inputs of {tokens:.0f} tokens on average, {STEPS} steps"
-        print_timings(title, time_in_turns(contenders, rounds), CAPTUM, len(inputs))
+        seconds = time_in_turns({"step-by-step loop, once": loop}, rounds=1) | time_in_turns(contenders, rounds)
+        print_timings(title, seconds, CAPTUM, len(inputs))
         print(f"\nThe server's peak memory, with every precision loaded: {server.peak_gigabytes():.2f} GB\n")
 
 
@@ -70,9 +71,10 @@ def compare_forward(bench: Workbench, name: str, inputs: Sequence[Input], rounds
     peer = Peer(bench.checkpoint(name))
     with running_server(bench.bundle(name), "--device", "cpu") as server, Client(server.address) as client:
         visible = client.list_models()[0].nodes == "visible"
+        default_attention = peer.model.config._attn_implementation
 
         def theirs(item: Input, **outputs: bool) -> None:
-            peer.model.set_attn_implementation("eager" if "output_attentions" in outputs else "sdpa")
+            peer.model.set_attn_implementation("eager" if "output_attentions" in outputs else default_attention)
             peer.model(**peer.windows(item, visible=visible)[0], **outputs)
 
         jobs = {

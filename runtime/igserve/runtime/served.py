@@ -1,6 +1,7 @@
 """A bundle, loaded on a device."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -68,7 +69,9 @@ class ServedModel:
             gradients = GradientModel(companion)
             self._gradient_lanes = {p: GradientLane(gradients, _DTYPES[p], budget) for p in choices.values()}
             self.probe_lane = GradientLane(gradients, Dtypes(torch.float32, torch.float32, torch.bfloat16), budget)
-        self._warm_up(settings)
+        # A thread keeps its team of OpenMP workers until it ends, and a second team slows every pass by a third.
+        with ThreadPoolExecutor(1) as passing_thread:
+            passing_thread.submit(self._warm_up, settings).result()
         log.info(
             "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
             *(self.name, self.manifest.family, self.device, backend, settings.precision, budget),
