@@ -31,7 +31,8 @@ loadtest: $(DEFAULT_BUNDLE)/manifest.json
 	$(BIN)/igserve loadtest --server 127.0.0.1:$(LOAD_PORT) --wait 120 $(ARGS)
 endif
 
-test: lint .venv/.browser clients/node/node_modules
+test: $(READY)
+	$(MAKE) --jobs=2 lint .venv/.browser clients/node/node_modules
 	$(BIN)/pytest $(ARGS)
 
 # Installs the last commit outside the checkout, in three ways. It takes a few minutes.
