@@ -24,7 +24,7 @@ def run(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def sources(tmp_path_factory):
-    folder, url = tmp_path_factory.mktemp("wheel"), f"git+{ROOT.as_uri()}"
+    folder, url = tmp_path_factory.mktemp("wheel"), f"git+file://localhost{ROOT}"  # older pips demand a host
     subprocess.run([sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, url], check=True)
     return {"wheel": next(folder.glob("*.whl")).as_uri(), "git": url}
 
