@@ -18,7 +18,7 @@ _PLAIN_LOGS = {"RAY_DISABLE_WORKER_LOG_PREFIX": "1", "RAY_DEDUP_LOGS": "0", "RAY
 @contextmanager
 def ray_cluster(address: str | None) -> Iterator[None]:
     with ExitStack() as stack:
-        if address is None:
+        if not address:
             _keep_ray_private(Path(stack.enter_context(tempfile.TemporaryDirectory())))
         for name, value in _PLAIN_LOGS.items():
             os.environ.setdefault(name, value)
