@@ -24,6 +24,12 @@ class Checkpoint:
     labels: tuple[str, ...]  # empty: the checkpoint has no classifier, and `model`'s is random
 
 
+def quieten_transformers() -> None:
+    """What its load report would say, igserve refuses or prints itself."""
+    hf.logging.set_verbosity_error()
+    hf.logging.disable_progress_bar()
+
+
 def load_checkpoint(source: str, base: str | None, labels: Sequence[str]) -> Checkpoint:
     """`source` is a hub name, a folder, or a file that holds a bare state dict."""
     if len(set(labels)) < len(labels) or not all(labels):

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 from igserve.export.checkpoint import Checkpoint
 from igserve.export.errors import ExportError
 from igserve.export.families import FAMILIES, architecture_of
+from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.manifest import (
     Activation,
     InputFormat,
@@ -56,7 +57,12 @@ def describe(checkpoint: Checkpoint, flags: Policy) -> Manifest:
     )
 
 
-def keep_control_tokens_out_of_text(tokenizer: Any) -> None:
+def reader_of(checkpoint: Checkpoint, manifest: Manifest) -> Reader:
+    _keep_control_tokens_out_of_text(checkpoint.tokenizer)
+    return Reader(checkpoint.tokenizer.backend_tokenizer.to_str(), manifest.inputs)
+
+
+def _keep_control_tokens_out_of_text(tokenizer: Any) -> None:
     """A Unigram vocabulary holds "<s>" as its likeliest piece, and picks it even with special tokens switched off."""
     spec = json.loads(tokenizer.backend_tokenizer.to_str())
     if spec["model"]["type"] == "Unigram":

@@ -2,4 +2,4 @@ from igserve.runtime.errors import RefusalError
 
 
 class ExportError(RefusalError):
-    """The checkpoint cannot become a bundle, for the reason given."""
+    """The checkpoint cannot be trained, or become a bundle, for the reason given."""

@@ -10,14 +10,13 @@ from safetensors.torch import save_file
 
 from igserve.export import samples
 from igserve.export.checkpoint import load_checkpoint
-from igserve.export.description import Policy, describe, keep_control_tokens_out_of_text
+from igserve.export.description import Policy, describe, reader_of
 from igserve.export.families import weights_of
 from igserve.export.graphs import write_graphs
 from igserve.export.oracle import Oracle
 from igserve.export.parity import check_graphs, check_inputs
 from igserve.export.staging import staged
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, seal
-from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -43,17 +42,15 @@ def export(
         log.info("loading %s", source)
         checkpoint = load_checkpoint(source, base, labels)
         manifest = describe(checkpoint, policy or Policy())
-        keep_control_tokens_out_of_text(checkpoint.tokenizer)
-        tokenizer_json = checkpoint.tokenizer.backend_tokenizer.to_str()
 
         log.info("checking inputs against transformers")
-        reader, oracle = Reader(tokenizer_json, manifest.inputs), Oracle(checkpoint, manifest.inputs)
+        reader, oracle = reader_of(checkpoint, manifest), Oracle(checkpoint, manifest.inputs)
         built_in = samples.PAGES if manifest.inputs.pages else samples.TEXTS
         checked = [check_inputs(reader, oracle, sample) for sample in [*built_in, *checks]]
 
         log.info("writing graphs")
         weights = weights_of(checkpoint.model, has_head=bool(manifest.labels))
-        (folder / TOKENIZER).write_text(tokenizer_json, "utf-8")
+        (folder / TOKENIZER).write_text(reader.tokenizer.to_str(), "utf-8")
         save_file(weights, folder / WEIGHTS)
         fusions = write_graphs(folder, manifest, weights)
 

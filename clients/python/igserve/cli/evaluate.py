@@ -21,7 +21,6 @@ from igserve.client.evaluation import DELETED_SHARES, Confusion, Drops, deletion
 Result = TypeVar("Result")
 
 _CALLS_IN_FLIGHT = 16  # so that the server's passes are full
-_NO_LABEL = ("", "-")  # the latter is SNLI's mark for a pair that its annotators split on
 
 
 def add_arguments(parser: Parser) -> None:
@@ -36,16 +35,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     data, options = arguments.data, flags.options_of(arguments)
-    found = (
-        items.from_label_folders(data, arguments.charset)
-        if data.is_dir()
-        else items.from_row_file(data, arguments.charset)
-    )
-    labelled = [item for item in found if item.label not in _NO_LABEL]
-    if not any(item.label for item in labelled):
-        raise CommandError(
-            f"{data} has no labelled inputs: rows need a label column, and pages a folder for each label"
-        )
+    labelled, unlabelled = items.labelled_in(data, arguments.charset)
     out = _output_path(arguments.misclassified, data)
 
     with flags.connected(arguments) as client:
@@ -55,9 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         true_labels = _match_labels(labelled, confusion.labels)
 
         def predict(item: Item) -> str:
-            loaded = item.load()
-            if item.label is None:
-                raise CommandError("the row has no label")
+            loaded, _ = item.load_labelled()
             prediction = client.predict(loaded, **options)
             if arguments.faithfulness and not prediction.probabilities:
                 raise CommandError("faithfulness needs probabilities, and this is a regression model")
@@ -76,7 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
             "accuracy": confusion.correct / len(answered),
             "correct": confusion.correct,
             "evaluated": len(answered),
-            "unlabelled": len(found) - len(labelled),
+            "unlabelled": unlabelled,
             "failed": len(labelled) - len(answered),
             "labels": confusion.labels,
             "confusion": confusion.matrix,

@@ -38,14 +38,12 @@ def run(arguments: argparse.Namespace) -> int:
     labels = [label.strip() for label in arguments.labels.split(",")] if arguments.labels else []
     checks = [check for path in arguments.check for check in _read_checks(path)]
     with using_runtime("export"):
-        import transformers
-
+        from igserve.export.checkpoint import quieten_transformers
         from igserve.export.description import Policy
         from igserve.export.exporter import export
         from igserve.export.samples import Sample
 
-        transformers.logging.set_verbosity_error()  # what its load report would say, export refuses or prints itself
-        transformers.logging.disable_progress_bar()
+        quieten_transformers()
         policy = Policy(arguments.nodes, arguments.max_length, arguments.max_windows)
         samples = [Sample(*check) for check in checks]
         exported = export(arguments.source, out, base=arguments.base, labels=labels, policy=policy, checks=samples)

@@ -32,8 +32,12 @@ def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--model", help="needed if the server has several")
     parser.add_argument("--truncate", action="store_true", help="cut a text that is too long, instead of refusing it")
     parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
-    parser.add_argument("--charset", help="the encoding of pages and CSV files (default: detected)")
+    add_charset_flag(parser)
     add_server_flags(parser)
+
+
+def add_charset_flag(parser: Parser) -> None:
+    parser.add_argument("--charset", help="the encoding of pages and CSV files (default: detected)")
 
 
 def count(text: str) -> int:

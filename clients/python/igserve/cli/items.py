@@ -3,6 +3,7 @@
 import argparse
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
@@ -12,6 +13,7 @@ from igserve.client import Input, Page, Pair, Text
 
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 _INPUT_CELLS = ("text", "pair", "html", "file", "charset")
+_NO_LABEL = ("", "-")  # the latter is SNLI's mark for a pair that its annotators split on
 
 
 @dataclass(frozen=True)
@@ -23,18 +25,31 @@ class Item:
     label: str | None = None
     problem: str | None = None
 
+    @property
+    def is_page(self) -> bool:
+        return bool(self.cells.get("html") or (self.cells.get("file") and not self.cells.get("text")))
+
     def load(self) -> Input:
         """Files are read only now, so that a bad one fails just its own item."""
         cells = self.cells
         if self.problem:
             raise CommandError(self.problem)
-        if cells.get("html"):
-            return Page(cells["html"])
-        if cells.get("file") and not cells.get("text"):
-            return Page(read_bytes(Path(cells["file"])), charset=cells.get("charset"))
+        if self.is_page:
+            return Page(cells.get("html") or read_bytes(Path(cells["file"])), charset=cells.get("charset"))
         if "text" in cells:
             return Pair(cells["text"], cells["pair"]) if "pair" in cells else Text(cells["text"])
         raise CommandError("the row has no text, premise, html or file")
+
+    def load_labelled(self) -> tuple[Input, str]:
+        loaded = self.load()
+        if self.label is None:
+            raise CommandError("the row has no label")
+        return loaded, self.label
+
+
+class Labelled(NamedTuple):
+    items: list[Item]
+    unlabelled: int  # rows that were left out
 
 
 def add_arguments(parser: Parser, required: bool = True) -> None:
@@ -68,7 +83,17 @@ def from_page_file(path: Path, charset: str | None = None, label: str | None = N
     return Item(str(path), _file_cells(path, charset), label=label)
 
 
-def from_label_folders(folder: Path, charset: str | None) -> list[Item]:
+def labelled_in(path: Path, charset: str | None) -> Labelled:
+    found = _from_label_folders(path, charset) if path.is_dir() else from_row_file(path, charset)
+    labelled = [item for item in found if item.label not in _NO_LABEL]
+    if not any(item.label for item in labelled):
+        raise CommandError(
+            f"{path} has no labelled inputs: rows need a label column, and pages a folder for each label"
+        )
+    return Labelled(labelled, len(found) - len(labelled))
+
+
+def _from_label_folders(folder: Path, charset: str | None) -> list[Item]:
     """The pages under FOLDER/LABEL/."""
     places = {file: file.relative_to(folder).parts for file in _pages_in(folder)}
     return [from_page_file(file, charset, label=parts[0]) for file, parts in places.items() if len(parts) > 1]

@@ -1,0 +1,46 @@
+"""The model that training starts from."""
+
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import transformers as hf
+from torch import nn
+
+from igserve.export.checkpoint import load_checkpoint
+from igserve.export.description import Policy, describe, reader_of
+from igserve.export.families import FAMILIES
+
+
+class Base:
+    def __init__(self, source: str, flags: Policy, seed: int) -> None:
+        hf.set_seed(seed)  # a missing head is drawn at random
+        self.source = source
+        self._checkpoint = load_checkpoint(source, None, ())
+        self.model = self._checkpoint.model
+        self.reads_pages = self.model.config.model_type == "markuplm"
+        policy = replace(flags, nodes=flags.nodes or "visible") if self.reads_pages else flags
+        self.model.config.igserve = {}  # the base's own policy was for its own data
+        self.reader = reader_of(self._checkpoint, describe(self._checkpoint, policy))
+        policy = replace(policy, max_length=self.reader.format.max_length)
+        self.model.config.igserve = {name: value for name, value in asdict(policy).items() if value}
+
+    def give_labels(self, labels: Collection[str]) -> list[str]:
+        """Returns them in the outputs' order. A classifier with these very labels is kept, and any other replaced."""
+        config, own = self.model.config, self._checkpoint.labels
+        ordered = list(own) if set(own) == set(labels) else sorted(labels)
+        if tuple(ordered) != own:
+            place = FAMILIES[config.model_type].head_out
+            head = nn.Linear(self.model.get_submodule(place).in_features, len(ordered))
+            nn.init.normal_(head.weight, std=config.initializer_range)
+            nn.init.zeros_(head.bias)
+            self.model.set_submodule(place, head)
+        config.id2label, config.label2id = dict(enumerate(ordered)), {name: n for n, name in enumerate(ordered)}
+        config.problem_type, self.model.num_labels = "single_label_classification", len(ordered)
+        return ordered
+
+    def save(self, folder: Path) -> None:
+        self.model.save_pretrained(folder)
+        tokenizer = self._checkpoint.tokenizer
+        inputs = hf.MarkupLMProcessor(hf.MarkupLMFeatureExtractor(), tokenizer) if self.reads_pages else tokenizer
+        inputs.save_pretrained(folder)

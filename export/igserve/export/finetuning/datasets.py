@@ -1,0 +1,77 @@
+"""A corpus in the order that the Trainer is to take it, so that each batch holds windows of like length."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from igserve.export.finetuning.corpus import Corpus
+from igserve.runtime.inputs.window import ID_NAMES, Window, pad
+
+_BATCHES_SORTED_TOGETHER = 50  # more would pad a little less, and mix the data less
+
+
+class Row(NamedTuple):
+    window: Window
+    label: int
+
+
+class Rows(Dataset[Row]):
+    rows: list[Row]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Row:
+        return self.rows[index]
+
+
+class TrainingRows(Rows):
+    """An epoch's draw and order follow from the seed alone, so a resumed run goes on exactly where it stopped."""
+
+    def __init__(self, corpus: Corpus, labels: Sequence[str], windows_per_input: int, batch_size: int, seed: int):
+        self._examples = [(example, labels.index(example.label)) for example in corpus.examples]
+        self._windows_per_input, self._batch_size, self._seed = windows_per_input, batch_size, seed
+        self.draw(0)
+
+    def draw(self, epoch: int) -> None:
+        """A long page gives no more windows than a short one, and each is as likely as its share of the page."""
+        random, size, count = np.random.default_rng([self._seed, epoch]), self._batch_size, self._windows_per_input
+        rows = []
+        for (_, windows, shares), label in self._examples:
+            drawn = random.choice(len(windows), count, replace=False, p=shares) if len(windows) > count else None
+            rows += [Row(windows[index], label) for index in (range(len(windows)) if drawn is None else drawn)]
+        order = random.permutation(len(rows))
+        lengths = np.array([len(rows[index].window) for index in order])
+        order = order[np.lexsort((lengths, np.arange(len(rows)) // (size * _BATCHES_SORTED_TOGETHER)))]
+        random.shuffle(order[: len(rows) // size * size].reshape(-1, size))  # the full batches, in place
+        self.rows = [rows[index] for index in order]
+
+
+class DevRows(Rows):
+    """Every window, since an input is scored as the server scores it."""
+
+    def __init__(self, corpus: Corpus, labels: Sequence[str]) -> None:
+        self._labels = np.array([labels.index(example.label) for example in corpus.examples])
+        windows = [window for example in corpus.examples for window in example.windows]
+        order = np.argsort([len(window) for window in windows], kind="stable")
+        self._inputs = np.repeat(np.arange(len(self._labels)), [len(each.windows) for each in corpus.examples])[order]
+        self._shares = np.concatenate([example.shares for example in corpus.examples])[order]
+        self.rows = [Row(windows[index], self._labels[owner]) for index, owner in zip(order, self._inputs, strict=True)]
+
+    def score(self, outputs: Any) -> dict[str, float]:
+        logits = np.zeros((len(self._labels), outputs.predictions.shape[1]))
+        np.add.at(logits, self._inputs, self._shares[:, None] * outputs.predictions)
+        return {"accuracy": float(np.mean(logits.argmax(1) == self._labels))}
+
+
+def collate(rows: Sequence[Row], has_token_types: bool) -> dict[str, Tensor]:
+    ids, attention_mask = pad([row.window for row in rows])
+    arrays = dict(zip(ID_NAMES, ids, strict=False), attention_mask=attention_mask)
+    if not has_token_types:
+        del arrays["token_type_ids"]
+    labels = torch.tensor([row.label for row in rows])
+    return {name: torch.from_numpy(array) for name, array in arrays.items()} | {"labels": labels}

@@ -1,0 +1,131 @@
+"""The run itself, on transformers' Trainer."""
+
+import logging
+import math
+import time
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+import transformers as hf
+
+from igserve.export.errors import ExportError
+from igserve.export.finetuning.base import Base
+from igserve.export.finetuning.corpus import Corpus
+from igserve.export.finetuning.datasets import DevRows, TrainingRows, collate
+from igserve.export.finetuning.workspace import Workspace
+from igserve.export.staging import staged
+from igserve.runtime.backends.device import choose_device, is_faster_in_bfloat16
+
+log = logging.getLogger(__name__)
+
+_WARM_UP_SHARE = 0.1
+_WEIGHT_DECAY = 0.01
+_REPORT_SECONDS = 30
+_SAVE_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    windows_per_page: int
+    seed: int
+
+
+class Trained(NamedTuple):
+    labels: list[str]
+    epoch: int  # that was kept, from 1
+    accuracy: float | None  # on the dev set
+
+
+def train(base: Base, corpus: Corpus, dev: Corpus | None, recipe: Recipe, workspace: Workspace, on: str) -> Trained:
+    """`on` is a device: auto, cpu or cuda."""
+    if len(counts := corpus.label_counts()) < 2:
+        raise ExportError(f"training needs two labels or more, and the data has {', '.join(counts) or 'none'}")
+    if unknown := [label for label in dev.label_counts() if label not in counts] if dev else []:
+        raise ExportError(f"the dev set has the label {unknown[0]!r}, and the training set only {', '.join(counts)}")
+    device, labels = choose_device(on), base.give_labels(counts)
+    data = {"training_set": corpus.digest.hexdigest(), "dev_set": dev and dev.digest.hexdigest()}
+    last = workspace.resume({"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe))
+
+    rows = TrainingRows(corpus, labels, recipe.windows_per_page, recipe.batch_size, recipe.seed)
+    dev_rows = DevRows(dev, labels) if dev else None
+    arguments = hf.TrainingArguments(
+        output_dir=str(workspace.folder),
+        num_train_epochs=recipe.epochs,
+        per_device_train_batch_size=recipe.batch_size,
+        per_device_eval_batch_size=recipe.batch_size,
+        train_sampling_strategy="sequential",
+        learning_rate=recipe.learning_rate,
+        warmup_steps=_WARM_UP_SHARE,
+        weight_decay=_WEIGHT_DECAY,
+        seed=recipe.seed,
+        use_cpu=device.type == "cpu",
+        bf16=is_faster_in_bfloat16(device),
+        eval_strategy="epoch" if dev else "no",
+        save_strategy="epoch",
+        save_total_limit=1,  # and the best
+        load_best_model_at_end=dev is not None,
+        metric_for_best_model="accuracy" if dev else None,
+        logging_strategy="epoch",
+        logging_nan_inf_filter=False,
+        remove_unused_columns=False,
+        disable_tqdm=True,
+        report_to="none",
+    )
+    trainer = hf.Trainer(
+        base.model,
+        arguments,
+        data_collator=partial(collate, has_token_types=base.model.config.model_type != "distilbert"),
+        train_dataset=rows,
+        eval_dataset=dev_rows,
+        compute_metrics=dev_rows.score if dev_rows else None,
+        callbacks=[_Overseer(rows)],
+    )
+    trainer.remove_callback(hf.PrinterCallback)
+    precision = "bfloat16 products" if arguments.bf16 else "float32"
+    log.info("%s on %s, in %s", f"resuming from {last}" if last else "training", device.type, precision)
+    trainer.train(resume_from_checkpoint=last and str(last))
+
+    with staged(workspace.out) as folder:
+        base.save(folder)
+    workspace.remove()
+    state = trainer.state
+    epoch = round(state.best_global_step / state.max_steps * recipe.epochs) if state.best_global_step else recipe.epochs
+    return Trained(labels, epoch, state.best_metric)
+
+
+class _Overseer(hf.TrainerCallback):
+    """Draws each epoch's rows, and reports and saves by the clock: a step may take a millisecond or a minute."""
+
+    def __init__(self, rows: TrainingRows) -> None:
+        self._rows = rows
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._started = self._reported = self._saved = time.monotonic()
+        self._first_step = state.global_step
+
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._rows.draw(state.global_step * state.num_train_epochs // state.max_steps)
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        if state.global_step * state.num_train_epochs % state.max_steps:  # an epoch's end is saved once it is scored
+            control.should_save |= time.monotonic() > self._saved + _SAVE_SECONDS
+            control.should_log |= time.monotonic() > self._reported + _REPORT_SECONDS
+
+    def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._saved = time.monotonic()
+
+    def on_log(self, args: Any, state: Any, control: Any, **details: Any) -> None:
+        figures, self._reported = details["logs"], time.monotonic()
+        if "eval_accuracy" in figures:
+            log.info("epoch %d: %.1f%% right on the dev set", round(state.epoch), 100 * figures["eval_accuracy"])
+        if "loss" in figures:
+            if not math.isfinite(figures["loss"]):
+                raise ExportError("the loss is no longer finite: try a lower --learning-rate")
+            pace = (self._reported - self._started) / (state.global_step - self._first_step)
+            left = timedelta(seconds=round(pace * (state.max_steps - state.global_step)))
+            log.info("epoch %.2f of %d: loss %.3f, %s left", state.epoch, args.num_train_epochs, figures["loss"], left)
