@@ -13,7 +13,7 @@ class RecordingLane(Lane):
     """Each row's result is its item and number. Passes wait for `gate`."""
 
     def __init__(self, token_budget, rows_that_fit=1000):
-        super().__init__(token_budget)
+        self.open(token_budget, 0)
         self.rows_that_fit = rows_that_fit
         self.passes = []
         self.started, self.gate = threading.Event(), threading.Event()

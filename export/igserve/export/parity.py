@@ -5,14 +5,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from safetensors.torch import load_file
 
 from igserve.export.errors import ExportError
 from igserve.export.oracle import Ids, Oracle
 from igserve.export.samples import Sample
 from igserve.runtime.arrays import Floats
-from igserve.runtime.backends.forward import BACKENDS, Backend, forward, open_backend
+from igserve.runtime.backends.companion import Companion
+from igserve.runtime.backends.forward import BACKENDS, Backend, open_backend
+from igserve.runtime.backends.padded import PaddedBackend
 from igserve.runtime.bundle import WEIGHTS
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
@@ -47,12 +48,8 @@ def check_inputs(reader: Reader, oracle: Oracle, sample: Sample) -> list[Case]:
 
 def check_graphs(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> dict[str, float]:
     """Each backend's largest difference in logits or, for a model without a head, in hidden states."""
-    weights = load_file(folder / WEIGHTS)
-    largest = {}
-    for name in BACKENDS:
-        backend = open_backend(name, folder, manifest.architecture, weights, torch.device("cpu"))
-        largest[name] = max(_differences(name, backend, cases))
-    return largest
+    companion, has_head = Companion(manifest.architecture, load_file(folder / WEIGHTS)), bool(manifest.labels)
+    return {name: max(_differences(name, open_backend(name, folder, companion), cases, has_head)) for name in BACKENDS}
 
 
 def _same_ids(window: Window, expected: Ids) -> bool:
@@ -61,15 +58,19 @@ def _same_ids(window: Window, expected: Ids) -> bool:
     return all(np.array_equal(ids, expected.get(name, np.zeros_like(ids))) for name, ids in ours)
 
 
-def _differences(name: str, backend: Backend, cases: Sequence[Case]) -> Iterator[float]:
+def _differences(name: str, backend: Backend, cases: Sequence[Case], has_head: bool) -> Iterator[float]:
+    if isinstance(backend, PaddedBackend):
+        backend.max_padding_share = 1  # padding is where fused graphs go wrong
     for first in range(0, len(cases), _BATCH_SIZE):
         batch = cases[first : first + _BATCH_SIZE]
-        for case, hidden, *logits in zip(batch, *forward(backend, [case.window for case in batch]), strict=True):
+        windows = [case.window for case in batch]
+        all_logits = backend.logits(windows) if has_head else [None] * len(batch)
+        for case, hidden, logits in zip(batch, backend.hidden_states(windows), all_logits, strict=True):
             # Hidden states have a few very large features, so they are compared to scale.
             scale = max(1.0, float(np.abs(case.hidden).max()))
-            differences = {"hidden states": np.abs(hidden[: len(case.window)] - case.hidden).max() / scale}
-            if logits:
-                differences["logits"] = np.abs(logits[0] - case.logits).max()
+            differences = {"hidden states": np.abs(hidden - case.hidden).max() / scale}
+            if logits is not None:
+                differences["logits"] = np.abs(logits - case.logits).max()
             for output, difference in differences.items():
                 if not difference <= TOLERANCE:  # so that NaN fails
                     raise ExportError(f"{name}'s {output} differ from transformers' by {difference:.2g} on {case.name}")

@@ -43,10 +43,11 @@ class Slice(NamedTuple, Generic[Item]):
 class Lane(ABC, Generic[Item, Row]):
     """One kind of pass on one model. Only rows of one lane can share a pass."""
 
-    def __init__(self, token_budget: int) -> None:
+    def open(self, token_budget: int, seconds_per_token: float) -> None:
+        """Comes before its first job."""
         self.token_budget = token_budget
         self.tokens_that_fit = float(token_budget)  # fewer, for a while, after a pass was too large
-        self.seconds_per_token = 0.0  # of late
+        self.seconds_per_token = seconds_per_token  # of late
 
     @abstractmethod
     def compute(self, slices: Sequence[Slice[Item]]) -> Sequence[Row]:

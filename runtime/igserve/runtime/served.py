@@ -1,26 +1,28 @@
 """A bundle, loaded on a device."""
 
 import logging
+import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from igserve.runtime.attribution.path import Path, Points
-from igserve.runtime.backends import onnx
 from igserve.runtime.backends.attention import AttentionLane
 from igserve.runtime.backends.companion import Companion
 from igserve.runtime.backends.device import choose_device, has_precision, is_faster_in_bfloat16, token_budget
-from igserve.runtime.backends.forward import ForwardLane, open_backend
-from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientModel
+from igserve.runtime.backends.forward import Backend, ForwardLane, open_backend
+from igserve.runtime.backends.gradients import Dtypes, GradientLane
 from igserve.runtime.backends.hidden import hidden_lanes
+from igserve.runtime.backends.packed import PackedBackend
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.forecast import TokenForecast
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.scheduler import Lane, Slice
+from igserve.runtime.model.frozen import SPLIT
+from igserve.runtime.scheduler import Slice
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
@@ -33,6 +35,7 @@ _DTYPES = {
     pb.PRECISION_BFLOAT16: Dtypes(torch.bfloat16, torch.bfloat16),
     pb.PRECISION_FLOAT16: Dtypes(torch.float16, torch.float16),
 }
+_DTYPES_ON_CUDA = _DTYPES | {pb.PRECISION_MIXED: Dtypes(SPLIT, torch.bfloat16)}
 
 
 def precision_name(precision: pb.Precision) -> str:
@@ -41,40 +44,29 @@ def precision_name(precision: pb.Precision) -> str:
 
 class ServedModel:
     def __init__(self, bundle: Bundle, settings: Settings) -> None:
-        self.name, self.manifest = bundle.name, bundle.manifest
-        shape = self.manifest.architecture
+        self.name, self.manifest, self._settings = bundle.name, bundle.manifest, settings
         self.device = choose_device(settings.device)
-        backend = settings.backend
-        if backend == "auto":
-            backend = "onnx" if onnx.runs_on(self.device) else "torch"
-        self.origin = pb.Origin(model=self.name, bundle_hash=bundle.hash, device=str(self.device), backend=backend)
         self.reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), self.manifest.inputs)
         self.forecast = TokenForecast(self.manifest.inputs)
+        every = _DTYPES_ON_CUDA if self.device.type == "cuda" else _DTYPES
+        self._dtypes = {p: dtypes for p, dtypes in every.items() if has_precision(self.device, dtypes.backward)}
+        self._precision = None if settings.precision == "auto" else self._precision_named(settings.precision)
 
         # On a CPU this maps the file: it costs no memory until it is used, and outlives a new export to the folder.
-        weights = load_file(bundle.folder / WEIGHTS, device=str(self.device))
-        opened = open_backend(backend, bundle.folder, shape, weights, self.device)
-        budget = settings.pass_tokens or token_budget(self.device, shape)
-        self._forward_lane = ForwardLane(opened, budget)
-        companion = Companion(shape, weights)
-        self.attention_lane = AttentionLane(companion, budget)
-        self.hidden_lanes = hidden_lanes(companion, opened, budget)
-        self._gradient_lanes: dict[pb.Precision, GradientLane] = {}
-        self._precision_setting = settings.precision
-        choices = {precision_name(p): p for p, dtypes in _DTYPES.items() if has_precision(self.device, dtypes.backward)}
-        if settings.precision not in ("auto", *choices):
-            raise UnsupportedError(f"{self.device} has no {settings.precision} products: use {', '.join(choices)}")
-        self._precision = choices.get(settings.precision)
-        if self.manifest.labels:
-            gradients = GradientModel(companion)
-            self._gradient_lanes = {p: GradientLane(gradients, _DTYPES[p], budget) for p in choices.values()}
-            self.probe_lane = GradientLane(gradients, Dtypes(torch.float32, torch.float32, torch.bfloat16), budget)
+        companion = Companion(self.manifest.architecture, load_file(bundle.folder / WEIGHTS, device=str(self.device)))
+        backend_name, backend = self._open_backend(bundle, companion)
+        self.origin = pb.Origin(model=self.name, bundle_hash=bundle.hash, device=str(self.device), backend=backend_name)
+        self._forward_lane, self.attention_lane = ForwardLane(backend), AttentionLane(companion)
+        self.hidden_lanes = hidden_lanes(companion, backend)
+        self._gradient_lanes = {p: GradientLane(companion, dtypes) for p, dtypes in self._dtypes.items()}
+        probed = [self._dtypes[p] for p in (pb.PRECISION_FLOAT32, pb.PRECISION_MIXED) if p in self._dtypes]
+        self.probe_lane = GradientLane(companion, *probed)
         # A thread keeps its team of OpenMP workers until it ends, and a second team slows every pass by a third.
         with ThreadPoolExecutor(1) as passing_thread:
-            passing_thread.submit(self._warm_up, settings).result()
+            budget = passing_thread.submit(self._warm_up, backend).result()
         log.info(
             "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
-            *(self.name, self.manifest.family, self.device, backend, settings.precision, budget),
+            *(self.name, self.manifest.family, self.device, backend_name, settings.precision, budget),
         )
 
     def forward_lane(self) -> ForwardLane:
@@ -92,16 +84,16 @@ class ServedModel:
     def precision_for(self, requested: pb.Precision, is_adaptive: bool) -> pb.Precision:
         """What a rule starts in. The caller's choice comes before the server's."""
         chosen = requested or self._precision
-        if chosen and chosen not in self._gradient_lanes:
+        if chosen and chosen not in self._dtypes:
             raise UnsupportedError(f"the server's {self.device} has no {precision_name(chosen)} products")
         if not is_adaptive:
             return chosen or pb.PRECISION_FLOAT32
         wants_half = chosen != pb.PRECISION_FLOAT32 if chosen else is_faster_in_bfloat16(self.device)
-        return pb.PRECISION_MIXED if wants_half and pb.PRECISION_MIXED in self._gradient_lanes else pb.PRECISION_FLOAT32
+        return pb.PRECISION_MIXED if wants_half and pb.PRECISION_MIXED in self._dtypes else pb.PRECISION_FLOAT32
 
     def least_seconds(self, tokens: int, steps: int, precision: pb.Precision) -> float:
         """A lower bound for an explanation: both ends go forward, and a step includes a forward pass of its own."""
-        step_cost = 1 if _DTYPES[precision].forward == torch.float32 else 0.1
+        step_cost = 1 if self._dtypes[precision].forward == torch.float32 else 0.1
         return self._forward_lane.best_seconds_per_token * tokens * (2 + steps * step_cost)
 
     def describe(self) -> pb.Model:
@@ -117,26 +109,50 @@ class ServedModel:
             max_windows=pages.max_windows if pages else None,
             device=self.origin.device,
             backend=self.origin.backend,
-            precision=self._precision_setting,
+            precision=self._settings.precision,
             layers=shape.layers,
             heads=shape.heads,
             hidden_size=shape.hidden_size,
         )
 
-    def _warm_up(self, settings: Settings) -> None:
-        """Lays out the weights that default calls use, and gives each lane a first pace for admission to go by."""
-        window = self.reader.full_window()
-        rows = max(1, token_budget(self.device, self.manifest.architecture) // len(window))
-        for _ in range(2):  # a backend's first pass is slow
-            self._forward_lane.compute([Slice(window, 0, 1)] * rows)
-        pace = self._forward_lane.best_seconds_per_token
-        forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, self.attention_lane, *self.hidden_lanes]
-        for forward_lane in forward_lanes:
-            forward_lane.seconds_per_token = pace
-        for lane in self._gradient_lanes.values():
-            lane.seconds_per_token = _GRADIENT_COST * pace
-        if self.manifest.labels and not settings.lazy_gradients:
+    def _precision_named(self, name: str) -> pb.Precision:
+        choices = {precision_name(precision): precision for precision in self._dtypes}
+        if name not in choices:
+            raise UnsupportedError(f"{self.device} has no {name} products: use {', '.join(choices)}")
+        return choices[name]
+
+    def _open_backend(self, bundle: Bundle, companion: Companion) -> tuple[str, Backend]:
+        name, precision = self._settings.backend, self._settings.predict_precision
+        if precision == "float32":
+            name = name if name != "auto" else "onnx" if self.device.type == "cpu" else "torch"
+            return name, open_backend(name, bundle.folder, companion)
+        if name not in ("auto", "torch"):
+            raise UnsupportedError(f"only the torch backend predicts in {precision}, and {name} was asked for")
+        return f"torch-{precision}", PackedBackend(companion, self._dtypes[self._precision_named(precision)].backward)
+
+    def _warm_up(self, backend: Backend) -> int:
+        """Lays out the weights that default calls use, and opens each lane with a token budget, which it returns, and
+        a first pace for admission to go by."""
+        window, has_head = self.reader.full_window(), bool(self.manifest.labels)
+        path = Path(window, window, np.ones(len(self.manifest.labels)), share=1)
+
+        def forward(rows: int) -> float:
+            started = time.perf_counter()
+            (backend.logits if has_head else backend.hidden_states)([window] * rows)
+            return (time.perf_counter() - started) / (rows * len(window))
+
+        def differentiate(lane: GradientLane, rows: int) -> None:
+            lane.compute([Slice(Points(path, np.ones(rows)), 0, rows)])
+
+        heaviest = partial(differentiate, self.probe_lane) if has_head else forward
+        budget = self._settings.pass_tokens or token_budget(self.device, heaviest, len(window))
+        rows = 1 if self.device.type == "cpu" else max(1, budget // len(window))
+        pace = self._forward_lane.best_seconds_per_token = min(forward(rows), forward(rows))  # the first is slow
+        for forward_lane in (self._forward_lane, self.attention_lane, *self.hidden_lanes):
+            forward_lane.open(budget, pace)
+        for lane in (*self._gradient_lanes.values(), self.probe_lane):
+            lane.open(budget, _GRADIENT_COST * pace)
+        if has_head and not self._settings.lazy_gradients:
             precision = self.precision_for(pb.PRECISION_UNSPECIFIED, is_adaptive=True)
-            lane = self.probe_lane if precision == pb.PRECISION_MIXED else self._gradient_lanes[precision]
-            path = Path(window, window, np.ones(len(self.manifest.labels)), share=1)
-            lane.compute([Slice(Points(path, np.ones(1)), 0, 1)])
+            differentiate(self.probe_lane if precision == pb.PRECISION_MIXED else self._gradient_lanes[precision], 1)
+        return budget

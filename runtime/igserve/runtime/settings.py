@@ -11,3 +11,4 @@ class Settings:
     pass_tokens: int | None = None  # None: what suits the device
     queue_seconds: float = 10
     lazy_gradients: bool = False  # their weights are laid out at the first Explain, and not in the warm-up
+    predict_precision: str = "float32"

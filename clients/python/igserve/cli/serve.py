@@ -5,6 +5,7 @@ import asyncio
 import os
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -36,6 +37,7 @@ def add_arguments(parser: Parser) -> None:
     add("--device", "auto, cpu, cuda or cuda:N", default="auto")
     add("--backend", "what predicts", default="auto", choices=("auto", "onnx", "torchscript", "torch"))
     add("--precision", "of gradients", default="auto", choices=("auto", *enums.names(pb.Precision).values()))
+    add("--predict-precision", "half is faster", default="float32", choices=("float32", "bfloat16", "float16"))
     add("--pass-tokens", "tokens in a pass (default: suits the device)", type=count, metavar="N")
     add("--lazy-gradients", "save memory until the first Explain, which is then slower", action="store_true")
     add(
@@ -85,7 +87,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _start(a: argparse.Namespace, log_style: "LogStyle", stack: ExitStack) -> "Answerer":
     from igserve.runtime.settings import Settings
 
-    settings = Settings(a.device, a.backend, a.precision, a.pass_tokens, a.queue_seconds, a.lazy_gradients)
+    settings = Settings(**{field.name: getattr(a, field.name) for field in fields(Settings)})
     if not (a.replicas or a.max_replicas or a.ray_address):
         from igserve.runtime.service import Service
 

@@ -37,8 +37,7 @@ class Look(NamedTuple):
 
 
 class AttentionLane(Lane[Look, list[Floats]]):
-    def __init__(self, companion: Companion, token_budget: int) -> None:
-        super().__init__(token_budget)
+    def __init__(self, companion: Companion) -> None:
         self._companion = companion
 
     @torch.no_grad()

@@ -1,18 +1,23 @@
-"""Choosing a device, and what fits on it. Nearly all that is particular to CUDA is here."""
+"""Choosing a device, and what fits on it."""
+
+import os
+from collections.abc import Callable
 
 import torch
 
 from igserve.runtime.errors import UnsupportedError
-from igserve.runtime.manifest import Architecture
 from igserve.runtime.model import onednn
 
 CPU_TOKEN_BUDGET = 512  # products are near their best rate by here, and a longer pass only keeps others waiting
 GPU_TOKEN_BUDGET = 32_768  # 64 full windows
 _GPU_MEMORY_SHARE = 0.6
+_MEASURED_TOKENS = 2048
 _BFLOAT16_FLAGS = ("avx512_bf16", "amx_bf16", "bf16")
 
 
 def choose_device(name: str) -> torch.device:
+    # Otherwise each larger CUDA graph takes new memory, and cannot use what the smaller ones did.
+    os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")
@@ -39,16 +44,14 @@ def is_faster_in_bfloat16(device: torch.device) -> bool:
     return has_instructions and has_precision(device, torch.bfloat16)
 
 
-def token_budget(device: torch.device, shape: Architecture) -> int:
-    """Tokens in one pass."""
+def token_budget(device: torch.device, heaviest_pass: Callable[[int], object], window_length: int) -> int:
+    """Tokens in one pass. `heaviest_pass` runs so many full windows."""
     if device.type == "cpu":
         return CPU_TOKEN_BUDGET
+    heaviest_pass(1)  # lays out the weights
+    torch.cuda.reset_peak_memory_stats(device)
+    at_rest = torch.cuda.memory_allocated(device)
+    heaviest_pass(rows := max(2, _MEASURED_TOKENS // window_length))
+    bytes_per_token = (torch.cuda.max_memory_allocated(device) - at_rest) / (rows * window_length)
     free_bytes, _ = torch.cuda.mem_get_info(device)
-    return gpu_token_budget(free_bytes, shape)
-
-
-def gpu_token_budget(free_bytes: int, shape: Architecture) -> int:
-    # A layer keeps Q, K, V, the context, two LayerNorm inputs and GELU's input for the backward pass.
-    # Two more layers' worth covers what is in flight.
-    bytes_per_token = 4 * (shape.layers + 2) * (6 * shape.hidden_size + shape.intermediate_size)
-    return min(GPU_TOKEN_BUDGET, int(free_bytes * _GPU_MEMORY_SHARE / bytes_per_token))
+    return max(1, min(GPU_TOKEN_BUDGET, int(free_bytes * _GPU_MEMORY_SHARE / max(1, bytes_per_token))))

@@ -5,13 +5,12 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.forward import Backend, forward_each
+from igserve.runtime.backends.forward import Backend
+from igserve.runtime.backends.packed import PackedBackend
 from igserve.runtime.inputs.window import Window
-from igserve.runtime.model.packed import PackedBatch
 from igserve.runtime.scheduler import Lane, Slice
 
 
@@ -25,8 +24,7 @@ class Contribution(NamedTuple):
 
 
 class HiddenLane(Lane[Contribution, None]):
-    def __init__(self, states_of: Callable[[Sequence[Window]], Sequence[Tensor]], token_budget: int) -> None:
-        super().__init__(token_budget)
+    def __init__(self, states_of: Callable[[Sequence[Window]], Sequence[Floats]]) -> None:
         self._states_of = states_of
 
     def compute(self, slices: Sequence[Slice[Contribution]]) -> list[None]:
@@ -34,23 +32,12 @@ class HiddenLane(Lane[Contribution, None]):
         all_states = self._states_of([contribution.window for contribution in contributions])
         for (_, *arrays), states in zip(contributions, all_states, strict=True):
             units, weights, vectors = map(torch.from_numpy, arrays)
-            vectors.index_add_(0, units, states[: len(units)] * weights[:, None])
+            vectors.index_add_(0, units, torch.from_numpy(states) * weights[:, None])
         return [None] * len(slices)
 
 
-def hidden_lanes(companion: Companion, backend: Backend, token_budget: int) -> list[HiddenLane]:
-    """One for the embeddings and one for each layer. The last is computed by the backend that predicts."""
-
-    @torch.no_grad()
-    def inner(depth: int, windows: Sequence[Window]) -> Sequence[Tensor]:
-        hidden, blocks = companion.start_pass(windows)
-        batch = PackedBatch(blocks)
-        for layer in companion.layers[:depth]:
-            hidden = layer(hidden, batch)
-        return torch.split(hidden.cpu(), batch.token_counts)
-
-    def last(windows: Sequence[Window]) -> Sequence[Tensor]:
-        return [torch.from_numpy(outputs[0]) for outputs in forward_each(backend, windows)]
-
-    inner_lanes = [HiddenLane(partial(inner, depth), token_budget) for depth in range(len(companion.layers))]
-    return [*inner_lanes, HiddenLane(last, token_budget)]
+def hidden_lanes(companion: Companion, backend: Backend) -> list[HiddenLane]:
+    """One for the embeddings and one for each layer. The last is computed by the server's backend."""
+    packed = PackedBackend(companion, torch.float32)
+    inner = [partial(packed.hidden_states, depth=depth) for depth in range(len(companion.layers))]
+    return [HiddenLane(states_of) for states_of in (*inner, backend.hidden_states)]

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import onnxruntime
 import torch
 
 from igserve.runtime.arrays import Floats, Ints
+from igserve.runtime.backends.padded import Output, PaddedBackend
 from igserve.runtime.bundle import EMBED_GRAPH, ENCODE_GRAPH
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.window import ID_NAMES
@@ -18,18 +20,28 @@ def runs_on(device: torch.device) -> bool:
     return _PROVIDERS[device.type] in onnxruntime.get_available_providers()
 
 
-class OnnxBackend:
+class OnnxBackend(PaddedBackend):
     def __init__(self, folder: Path, device: torch.device) -> None:
         self._embed = _open_session(folder / EMBED_GRAPH, device)
         self._encode = _open_session(folder / ENCODE_GRAPH, device)
+        self._device = device
 
-    def embed(self, ids: Sequence[Ints]) -> Floats:
-        embeddings: Floats = self._embed.run(None, dict(zip(ID_NAMES, ids, strict=False)))[0]
-        return embeddings
-
-    def encode(self, embeddings: Floats, attention_mask: Ints) -> Sequence[Floats]:
-        outputs: list[Floats] = self._encode.run(None, {"embeddings": embeddings, "attention_mask": attention_mask})
-        return outputs
+    def run(self, ids: Sequence[Ints], attention_mask: Ints, zeroed: bool, output: Output) -> Floats:
+        """By I/O binding: the embeddings stay on the device, and only the output that is wanted leaves it."""
+        embed, encode = self._embed.io_binding(), self._encode.io_binding()
+        for name, array in zip(ID_NAMES, ids, strict=False):
+            embed.bind_cpu_input(name, array)
+        embed.bind_output("embeddings", self._device.type, self._device.index or 0)
+        self._embed.run_with_iobinding(embed)
+        (embeddings,) = embed.get_outputs()
+        if zeroed:
+            embeddings.update_inplace(np.zeros(embeddings.shape(), np.float32))
+        encode.bind_ortvalue_input("embeddings", embeddings)
+        encode.bind_cpu_input("attention_mask", attention_mask)
+        encode.bind_output(output)
+        self._encode.run_with_iobinding(encode)
+        rows: Floats = encode.copy_outputs_to_cpu()[0]
+        return rows
 
 
 def _open_session(graph: Path, device: torch.device) -> onnxruntime.InferenceSession:

@@ -46,3 +46,25 @@ def pad(windows: Sequence[Window]) -> tuple[list[Ints], Ints]:
         padded[mask] = np.concatenate(rows)
         inputs.append(padded)
     return inputs, mask.astype(np.int64)
+
+
+def pack(windows: Sequence[Window]) -> tuple[Ints, Ints]:
+    """The windows end to end, as (tokens, 5): id, type, position, XPath row, and whether it is not zeroed. And the
+    XPaths that they use, as (rows, 2, depth): tags and subscripts."""
+    lengths = np.array([len(window) for window in windows])
+    tokens = np.zeros((lengths.sum(), 5), np.int64)
+    tokens[:, 0] = np.concatenate([window.ids for window in windows])
+    tokens[:, 1] = np.concatenate([window.token_types for window in windows])
+    tokens[:, 2] = np.arange(len(tokens)) - (lengths.cumsum() - lengths).repeat(lengths)
+    tokens[:, 4] = np.repeat([not window.zeroed for window in windows], lengths)
+    tables, rows, count = [], [], 0
+    for window in windows:
+        if window.xpaths:
+            nodes, own_rows = np.unique(window.nodes, return_inverse=True)
+            tables.append(np.stack([column[nodes] for column in window.xpaths], axis=1))
+            rows.append(count + own_rows)
+            count += len(nodes)
+    if not tables:
+        return tokens, np.zeros((0, 2, 0), np.int64)
+    tokens[:, 3] = np.concatenate(rows)
+    return tokens, np.concatenate(tables, dtype=np.int64)

@@ -1,4 +1,4 @@
-"""Attention for gradient passes, in the form that is fastest on the device."""
+"""Attention for gradient passes, on a CPU, in the form that is fastest."""
 
 from typing import Any
 
@@ -11,11 +11,9 @@ from igserve.runtime.model.frozen import FrozenProducts
 _SHORTEST_FOR_PRODUCTS = 128  # on shorter rows, attention is too small a part for it to matter
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, products: FrozenProducts, has_half: bool) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, products: FrozenProducts) -> Tensor:
     """On (rows, heads, length, size). A CPU's fused kernel gains nothing from half precision, but its products do."""
-    if not query.is_cpu:
-        return F.scaled_dot_product_attention(query, key, value)
-    if has_half and query.shape[2] >= _SHORTEST_FOR_PRODUCTS:
+    if products.has_half and query.shape[2] >= _SHORTEST_FOR_PRODUCTS:
         context: Tensor = _AsProducts.apply(query, key, value, products)  # type: ignore[no-untyped-call]
         return context
     return F.scaled_dot_product_attention(query.float(), key.float(), value.float())
@@ -37,7 +35,7 @@ class _AsProducts(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        dtype = ctx.products.dtype
+        dtype = ctx.products.arithmetic
         query, key, value, weights, of_context = (tensor.to(dtype) for tensor in (*ctx.saved_tensors, *gradients))
         of_scores = torch.ops.aten._softmax_backward_data(of_context @ value.mT, weights, -1, dtype)
         scale = query.shape[-1] ** -0.5

@@ -41,9 +41,16 @@ class Embedder(nn.Module):
 
     def forward(self, input_ids: Tensor, token_type_ids: Tensor, *xpath_ids: Tensor) -> Tensor:
         """(batch, length) ids, and for pages (batch, length, depth) tags and subscripts, to (batch, length, hidden)."""
-        vectors = F.embedding(input_ids, self.words) + F.embedding(token_type_ids, self.token_types)
-        vectors = vectors + self.positions[: input_ids.shape[1]]
-        if self.xpaths is not None:
-            vectors = vectors + self.xpaths(*xpath_ids)
-        embeddings: Tensor = self.norm(vectors)
+        structure = None if self.xpaths is None else self.xpaths(*xpath_ids)
+        return self._combine(input_ids, token_type_ids, self.positions[: input_ids.shape[1]], structure)
+
+    def packed(self, tokens: Tensor, xpaths: Tensor) -> Tensor:
+        """`pack`'s arrays to (..., hidden). XPaths are costly, so each is embedded once for all its tokens."""
+        ids, token_types, positions, xpath_rows, is_kept = tokens.unbind(-1)
+        structure = None if self.xpaths is None else self.xpaths(*xpaths[None].unbind(2))[0][xpath_rows]
+        return self._combine(ids, token_types, self.positions[positions], structure) * is_kept[..., None]
+
+    def _combine(self, ids: Tensor, token_types: Tensor, positions: Tensor, structure: Tensor | None) -> Tensor:
+        vectors = F.embedding(ids, self.words) + F.embedding(token_types, self.token_types) + positions
+        embeddings: Tensor = self.norm(vectors if structure is None else vectors + structure)
         return embeddings

@@ -1,8 +1,8 @@
-"""Matrix products for Torch's own passes: frozen, fused, and in a precision that may change from pass to pass."""
+"""Matrix products for Torch's own passes: frozen, fused, and in an arithmetic that may change from pass to pass."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
-from typing import Any
+from functools import cache
+from typing import Any, Final, Literal
 
 import torch
 import torch.nn.functional as F
@@ -11,14 +11,18 @@ from torch import Tensor, nn
 from igserve.runtime.model import onednn
 from igserve.runtime.model.weights import Affine
 
+SPLIT: Final = "split"  # float32 in and out, by bfloat16 products of high and low halves; only on CUDA
+
+Arithmetic = torch.dtype | Literal["split"]
 Product = Callable[[Tensor], Tensor]
 
 
 class FrozenProducts:
-    """Set `dtype` before each pass, forward or backward. The residual stream stays in float32."""
+    """Set `arithmetic` before each pass, forward or backward. The residual stream stays in float32."""
 
     def __init__(self) -> None:
-        self.dtype = torch.float32
+        self.arithmetic: Arithmetic = torch.float32
+        self.has_half = False  # whether any direction of this pass is in half precision
 
     def linear(self, affine: Affine) -> nn.Module:
         return FrozenLinear([affine], self)
@@ -34,10 +38,12 @@ class FrozenLinear(nn.Module):
         super().__init__()
         self.products = products
         self.weights, self.biases = zip(*affines, strict=True)
-        self.product = cache(lambda dtype: _prepare(_join(self.weights, dtype), _join(self.biases, dtype)))
-        self.transposed_product = cache(lambda dtype: _prepare(_join(self.weights, dtype).T, None))
+        self.product = cache(lambda arithmetic: _prepare(_join(self.weights), _join(self.biases), arithmetic))
+        self.transposed_product = cache(lambda arithmetic: _prepare(_join(self.weights).T, None, arithmetic))
 
     def forward(self, inputs: Tensor) -> Any:
+        if not inputs.requires_grad:  # autograd's own overhead is a tenth of a short pass
+            return self.product(self.products.arithmetic)(inputs)
         return _Multiply.apply(inputs, self)  # type: ignore[no-untyped-call]
 
 
@@ -49,21 +55,39 @@ class FusedProjections(FrozenLinear):
 class _Multiply(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, layer: FrozenLinear) -> Tensor:
-        ctx.layer, dtype = layer, layer.products.dtype
-        return layer.product(dtype)(inputs.to(dtype))
+        ctx.layer = layer
+        return layer.product(layer.products.arithmetic)(inputs)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        dtype = ctx.layer.products.dtype
-        product = ctx.layer.transposed_product(dtype)
-        return product(gradients[0].to(dtype)), None  # autograd casts it to the input's dtype
+        product = ctx.layer.transposed_product(ctx.layer.products.arithmetic)
+        return product(gradients[0]), None  # autograd casts it to the input's dtype
 
 
-def _join(tensors: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
-    return (tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))).to(dtype)
+def _join(tensors: Sequence[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))
 
 
-def _prepare(weight: Tensor, bias: Tensor | None) -> Product:
-    if weight.device.type == "cpu" and onednn.supports(weight.dtype):
+def _prepare(weight: Tensor, bias: Tensor | None, arithmetic: Arithmetic) -> Product:
+    if not isinstance(arithmetic, torch.dtype):
+        assert bias is not None  # it only goes forward
+        return _split_product(weight, bias)
+    weight, bias = weight.to(arithmetic), None if bias is None else bias.to(arithmetic)
+    if weight.is_cpu and onednn.supports(arithmetic):
         return onednn.prepacked(weight, bias)
-    return partial(F.linear, weight=weight, bias=bias)
+    return lambda inputs: F.linear(inputs.to(arithmetic), weight, bias)
+
+
+def _split_product(weight: Tensor, bias: Tensor) -> Product:
+    """(high + low)(high + low), less low x low, is good to 16 bits, at several times a GPU's float32 rate."""
+    high, low, _ = _halves(weight).unbind(1)
+    stacked = torch.cat([high, high, low], dim=1).T
+    return lambda inputs: torch.mm(_halves(inputs).flatten(1), stacked, out_dtype=torch.float32).add_(bias)
+
+
+def _halves(matrix: Tensor) -> Tensor:
+    """(rows, 3, columns): high, low and high again."""
+    halves = matrix.new_empty((len(matrix), 3, matrix.shape[1]), dtype=torch.bfloat16)
+    halves[:, ::2] = matrix[:, None]
+    torch.sub(matrix, halves[:, 0], out=halves[:, 1])
+    return halves

@@ -29,4 +29,5 @@ def supports(dtype: torch.dtype) -> bool:
 def prepacked(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     """`F.linear` with this weight and bias, and with no gradient."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), packed, bias, "none", [], "")
+    dtype, multiply = weight.dtype, torch.ops.mkldnn._linear_pointwise.default
+    return lambda inputs: multiply(inputs.to(dtype).contiguous(), packed, bias, "none", [], "")

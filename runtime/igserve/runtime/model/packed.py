@@ -1,7 +1,8 @@
 """Batches for Torch's own passes: rows of any lengths, end to end, with no padding."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
+from typing import NamedTuple, Self
 
 import torch
 import torch.nn.functional as F
@@ -15,6 +16,10 @@ class Block(NamedTuple):
 
     rows: int
     length: int
+
+    @classmethod
+    def runs(cls, lengths: Iterable[int]) -> list[Self]:
+        return [cls(len(list(run)), length) for length, run in groupby(lengths)]
 
 
 class PackedBatch:

@@ -1,0 +1,38 @@
+"""Running a pass on packed rows: arrays in, arrays out, and nothing crosses to the host in between."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from igserve.runtime.arrays import Floats
+from igserve.runtime.model.attention import attend
+from igserve.runtime.model.frozen import FrozenProducts
+from igserve.runtime.model.packed import Block, PackedBatch
+
+
+class Pass(NamedTuple):
+    """A launcher may pad each array's first axis with zeros, and the outputs then have garbage at their ends."""
+
+    function: Callable[..., Sequence[Tensor]]  # of the setting, a Batch, and all the arrays as tensors
+    setting: Hashable
+    blocks: Sequence[Block]
+    per_token: Sequence[NDArray[Any]]
+    tables: Sequence[NDArray[Any]]
+
+
+class Launcher(Protocol):
+    def run(self, work: Pass) -> list[Floats]: ...
+
+
+class EagerLauncher:
+    def __init__(self, products: FrozenProducts) -> None:
+        self._attention = partial(attend, products=products)
+
+    def run(self, work: Pass) -> list[Floats]:
+        tensors = map(torch.from_numpy, (*work.per_token, *work.tables))
+        outputs = work.function(work.setting, PackedBatch(work.blocks, self._attention), *tensors)
+        return [output.numpy() for output in outputs]
