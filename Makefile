@@ -4,17 +4,13 @@ LOAD_PORT ?= 50052
 
 BIN := .venv/bin
 READY := .venv/.ready
+OPTIMUM := .venv/optimum/.ready
 DEFAULT_BUNDLE := bundles/nli-MiniLM2-L6-H768
 
-.PHONY: run export loadtest test test-install lint proto bench parity accuracy stress gpu-check
+.PHONY: run export loadtest test test-install test-optimum demo-model lint proto bench parity accuracy stress gpu-check
 
-# The explanation is fetched from the background, so that the server is what Ctrl-C stops.
-run: $(DEFAULT_BUNDLE)/manifest.json
-	@$(BIN)/igserve explain --server 127.0.0.1:$(PORT) --wait 120 \
-		--text "A black race car starts up in front of a crowd of people." \
-		--pair "A man is driving down a lonely road." & \
-	trap "kill $$! 2>/dev/null" EXIT; \
-	$(BIN)/igserve serve $(DEFAULT_BUNDLE) --port $(PORT)
+run: $(READY)
+	$(BIN)/igserve demo --port $(PORT)
 
 # make export [MODEL=name-or-path] [OUT=folder] [ARGS="--labels a,b,c"]
 export: $(READY)
@@ -39,6 +35,9 @@ test: $(READY)
 test-install: $(READY)
 	$(BIN)/pytest -m install $(ARGS)
 
+test-optimum: $(READY) $(OPTIMUM)
+	$(BIN)/pytest -m optimum $(ARGS)
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -53,7 +52,7 @@ proto: $(READY)
 		proto/igserve/v1/explainer.proto
 
 # These take ARGS; docs/performance.md lists them.
-bench: $(READY)
+bench: $(READY) $(OPTIMUM)
 	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 parity: $(READY)
@@ -83,6 +82,12 @@ clients/node/node_modules: clients/node/package-lock.json
 
 $(DEFAULT_BUNDLE)/manifest.json: | $(READY)
 	$(BIN)/igserve export --out $(DEFAULT_BUNDLE)
+
+# Optimum needs an older transformers than igserve does.
+$(OPTIMUM): requirements-optimum.txt | $(READY)
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet -r requirements-optimum.txt
+	touch $@
 
 $(READY): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv

@@ -51,7 +51,7 @@ class Workbench:
     def pairs(self, split: str, count: int, seed: int = 0) -> list[Pair]:
         draw = random.Random(seed)
         if self.data is None:
-            return [Pair(_sentence(draw, 15), _sentence(draw, 8)) for _ in range(count)]
+            return [random_pair(draw) for _ in range(count)]
         with gzip.open(self.data / "snli" / f"{split}.jsonl.gz") as lines:
             rows = [json.loads(line) for line in lines]
         draw.shuffle(rows)
@@ -64,6 +64,11 @@ class Workbench:
         files = sorted((self.data / "pages" / split).glob("*/*.html.gz"))
         draw.shuffle(files)
         return [Page(gzip.decompress(file.read_bytes()).decode()) for file in files[:count]]
+
+
+def random_pair(draw: random.Random) -> Pair:
+    """Of 26 tokens on average, as in SNLI."""
+    return Pair(_sentence(draw, draw.randint(5, 25)), _sentence(draw, draw.randint(4, 12)))
 
 
 def random_page(draw: random.Random) -> Page:

@@ -57,10 +57,11 @@ class Peer:
 
     def insides(self, window: Ids) -> tuple[np.ndarray, np.ndarray]:
         """Hidden states (layers + 1, length, hidden), and attention weights (layers, heads, length, length)."""
-        eager = self.model.base_model
-        eager.set_attn_implementation("eager")  # the others give no weights
-        outputs = eager(**window, output_hidden_states=True, output_attentions=True)
-        return torch.cat(outputs.hidden_states).numpy(), torch.cat(outputs.attentions).numpy()
+        model, usual = self.model.base_model, self.model.config._attn_implementation
+        model.set_attn_implementation("eager")  # the others give no weights
+        outputs = model(**window, output_hidden_states=True, output_attentions=True)
+        model.set_attn_implementation(usual)
+        return torch.cat(outputs.hidden_states).cpu().numpy(), torch.cat(outputs.attentions).cpu().numpy()
 
     def encode(self, embeddings: Tensor) -> Tensor:
         self.model.base_model.embeddings = _PassThrough()

@@ -18,6 +18,7 @@ class Server:
     address: str
     process: subprocess.Popen[bytes]
     log: Path
+    start_seconds: float
 
     def peak_gigabytes(self) -> float:
         """Resident memory, mapped weights included. Linux only."""
@@ -30,11 +31,11 @@ def running_server(*arguments: str | Path) -> Iterator[Server]:
     command = [sys.executable, "-m", "igserve.cli", "serve", "--port", "0", *map(str, arguments)]
     with tempfile.NamedTemporaryFile() as file, subprocess.Popen(command, stderr=file) as process:
         try:
-            log, deadline = Path(file.name), time.monotonic() + _START_SECONDS
+            log, started = Path(file.name), time.monotonic()
             while not (ready := re.search(r'listening on ([^\s"]+)"', log.read_text())):
-                if process.poll() is not None or time.monotonic() > deadline:
+                if process.poll() is not None or time.monotonic() > started + _START_SECONDS:
                     raise RuntimeError(f"the server did not start:\n{log.read_text()}")
                 time.sleep(0.05)
-            yield Server(ready[1], process, log)
+            yield Server(ready[1], process, log, time.monotonic() - started)
         finally:
             process.terminate()

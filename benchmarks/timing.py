@@ -1,8 +1,14 @@
 """Timing several ways to do one job, in turns, so that a noisy machine treats them alike."""
 
+import asyncio
 import statistics
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+
+from igserve.client.calls import Call
+from igserve.client.connection import Connection
+from igserve.client.load.traffic import Bounds, Traffic
 
 Contenders = Mapping[str, Callable[[], object]]
 
@@ -15,6 +21,21 @@ def time_in_turns(contenders: Contenders, rounds: int) -> dict[str, list[float]]
             run()
             seconds[name].append(time.perf_counter() - start)
     return seconds
+
+
+def calls_per_second(address: str, calls: Sequence[Call], callers: int, seconds: float, most: int = 100_000) -> float:
+    """In a closed loop, until either bound is reached. Every call must succeed."""
+
+    async def load() -> float:
+        traffic, started = Traffic(Connection(address), [(1, calls)]), time.perf_counter()
+        samples = await traffic.closed_loop(callers, Bounds(seconds, most))
+        rate = len(samples) / (time.perf_counter() - started)
+        await traffic.close()
+        if failed := [sample for sample in samples if sample.code != "OK"]:
+            sys.exit(f"{len(failed)} of {len(samples)} calls failed: {failed[0].message}")
+        return rate
+
+    return asyncio.run(load())
 
 
 def print_timings(title: str, seconds: Mapping[str, list[float]], reference: str, jobs: int = 1) -> None:

@@ -11,14 +11,14 @@ from benchmarks.peers import relative_error
 from igserve.runtime.attribution.fixed import FixedRule
 from igserve.runtime.attribution.path import TOTAL, Path, Points, baseline_of
 from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.device import gpu_token_budget
-from igserve.runtime.backends.gradients import Dtypes, GradientLane, GradientModel
+from igserve.runtime.backends.gradients import Dtypes, GradientLane
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.manifest import Architecture
+from igserve.runtime.inputs.window import pad
 from igserve.runtime.model import onednn
 from igserve.runtime.model.attention import attend
 from igserve.runtime.model.frozen import FrozenProducts
+from igserve.runtime.model.packed import PackedBatch
 from igserve.runtime.model.weights import Affine
 from igserve.runtime.scheduler import Slice
 from igserve.v1 import explainer_pb2 as pb
@@ -28,7 +28,6 @@ RULES = [rule for rule in pb.Rule.values() if rule not in (pb.RULE_UNSPECIFIED, 
 FLOAT32 = Dtypes(torch.float32, torch.float32)
 MIXED = Dtypes(torch.float32, torch.bfloat16)
 BFLOAT16, FLOAT16 = Dtypes(torch.bfloat16, torch.bfloat16), Dtypes(torch.float16, torch.float16)
-PROBE = FLOAT32._replace(check=torch.bfloat16)
 
 
 @pytest.fixture(scope="module")
@@ -41,8 +40,8 @@ def model(bundles):
     return bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS), paths
 
 
-def integrate(gradients, paths, dtypes=FLOAT32, rule=pb.RULE_GAUSS_LEGENDRE):
-    lane, fixed = GradientLane(gradients, dtypes, 512), FixedRule(paths, rule, 4, pb.PRECISION_FLOAT32)
+def integrate(companion, paths, dtypes=FLOAT32, rule=pb.RULE_GAUSS_LEGENDRE):
+    lane, fixed = GradientLane(companion, dtypes), FixedRule(paths, rule, 4, pb.PRECISION_FLOAT32)
     for points in fixed.next_round().points:
         fixed.record(points, lane.compute([Slice(points, 0, 4)]), pb.PRECISION_FLOAT32)
     return fixed.integral().scores[TOTAL]
@@ -60,9 +59,9 @@ def test_the_closed_form_for_a_linear_model(model, rule):
 
     companion = Companion(shape, weights)
     companion.logits = logits
-    linear = GradientModel(companion)
-    expected = torch.cat([linear.embed(Points(path, np.zeros(1))).directions[TOTAL] @ slope[:, 1] for path in paths])
-    assert relative_error(integrate(linear, paths, rule=rule), expected.numpy()) < 1e-5
+    ends = [companion.embedder(*map(torch.from_numpy, pad([path.window, path.baseline])[0])) for path in paths]
+    expected = torch.cat([(x - b) @ slope[:, 1] for x, b in ends])
+    assert relative_error(integrate(companion, paths, rule=rule), expected.numpy()) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
@@ -72,7 +71,7 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
         pytest.skip(f"oneDNN has no {dtype} on this CPU")
     torch.manual_seed(0)
     products = FrozenProducts()
-    products.dtype = dtype
+    products.arithmetic = dtype
     weight, bias, upstream = torch.randn(96, 40).to(dtype), torch.randn(96).to(dtype), torch.randn(rows, 96).to(dtype)
     inputs = torch.randn(rows, 40).to(dtype).float().requires_grad_()
     ours, expected = (
@@ -88,9 +87,9 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
 @pytest.mark.parametrize(("dtypes", "bound"), [(FLOAT32, 1e-5), (FLOAT16, 0.01), (MIXED, 0.02), (BFLOAT16, 0.08)])
 def test_the_products_that_a_gpu_uses_agree_with_the_prepacked_ones(model, monkeypatch, dtypes, bound):
     shape, weights, paths = model
-    expected = integrate(GradientModel(Companion(shape, weights)), paths)
+    expected = integrate(Companion(shape, weights), paths)
     monkeypatch.setattr(onednn, "supports", lambda dtype: False)
-    assert relative_error(integrate(GradientModel(Companion(shape, weights)), paths, dtypes), expected) < bound
+    assert relative_error(integrate(Companion(shape, weights), paths, dtypes), expected) < bound
 
 
 @pytest.mark.parametrize(("backward", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
@@ -98,38 +97,34 @@ def test_attention_as_products_equals_the_fused_kernel(backward, bound):
     torch.manual_seed(0)
     *inputs, upstream = (torch.randn(2, 3, 130, 16, requires_grad=True) for _ in range(4))
     products = FrozenProducts()
-    ours, expected = attend(*inputs, products, has_half=True), F.scaled_dot_product_attention(*inputs)
+    products.has_half = True
+    ours, expected = attend(*inputs, products), F.scaled_dot_product_attention(*inputs)
     torch.testing.assert_close(ours, expected)
-    products.dtype = backward
+    products.arithmetic = backward
     gradients = [torch.stack(torch.autograd.grad(context, inputs, upstream)).numpy() for context in (ours, expected)]
     assert 0 < relative_error(*gradients) < bound
 
 
 def test_a_probe_gives_the_slopes_of_both_precisions(model):
     shape, weights, paths = model
-    gradients, piece = GradientModel(Companion(shape, weights)), Slice(Points(paths[0], np.array([0.4])), 0, 1)
+    companion, piece = Companion(shape, weights), Slice(Points(paths[0], np.array([0.4])), 0, 1)
     exact, mixed, probe = (
-        GradientLane(gradients, dtypes, 512).compute([piece])[0] for dtypes in (FLOAT32, MIXED, PROBE)
+        GradientLane(companion, *dtypes).compute([piece])[0] for dtypes in ([FLOAT32], [MIXED], [FLOAT32, MIXED])
     )
     np.testing.assert_array_equal([probe.slopes, probe.rounded_slopes], [exact.slopes, mixed.slopes])
     assert exact.value == mixed.value
     assert not np.array_equal(exact.slopes, mixed.slopes)
 
 
-@pytest.mark.parametrize("dtypes", [FLOAT32, MIXED, BFLOAT16, FLOAT16, PROBE])
+@pytest.mark.parametrize("dtypes", [[FLOAT32], [BFLOAT16], [FLOAT16], [FLOAT32, MIXED]])
 def test_a_pass_stays_on_the_weights_device(model, dtypes):
-    """Fake tensors refuse to mix devices. They are on `meta`, as autograd on `cuda` needs a real driver."""
+    """Fake tensors refuse to mix devices, or to reach the host. They are on `meta`, as `cuda` needs a real driver."""
     shape, weights, paths = model
     with FakeTensorMode(allow_non_fake_inputs=True):
         elsewhere = {name: torch.empty(tensor.shape, device="meta") for name, tensor in weights.items()}
-        gradients = GradientModel(Companion(shape, elsewhere))
-        lines = [gradients.embed(Points(path, np.linspace(0, 1, 50))) for path in paths]
-        values, slopes = gradients.differentiate(lines, dtypes)
+        lane = GradientLane(Companion(shape, elsewhere), *dtypes)
+        work = lane.plan([Slice(Points(path, np.linspace(0, 1, 50)), 0, 50) for path in paths])
+        tensors = [torch.from_numpy(array).to("meta") for array in (*work.per_token, *work.tables)]
+        values, slopes = work.function(work.setting, PackedBatch(work.blocks), *tensors)
     assert {(values.device.type, values.dtype), (slopes.device.type, slopes.dtype)} == {("meta", torch.float32)}
     assert (len(values), slopes.shape[2]) == (50 * len(paths), 50 * sum(len(path.window) for path in paths))
-
-
-def test_a_gpu_budget_holds_fifty_full_windows_where_memory_allows():
-    base, large = Architecture(12, 12, 768, 3072, 1e-12, "tanh"), Architecture(24, 16, 1024, 4096, 1e-12, "tanh")
-    assert gpu_token_budget(22 * 10**9, base) >= 50 * 512 > gpu_token_budget(8 * 10**9, base)
-    assert gpu_token_budget(75 * 10**9, large) >= 50 * 512

@@ -13,6 +13,7 @@ from igserve.export.checkpoint import load_checkpoint
 from igserve.export.description import Policy, describe, reader_of
 from igserve.export.families import weights_of
 from igserve.export.graphs import write_graphs
+from igserve.export.interchange import write_interchange
 from igserve.export.oracle import Oracle
 from igserve.export.parity import check_graphs, check_inputs
 from igserve.export.staging import staged
@@ -53,6 +54,8 @@ def export(
         (folder / TOKENIZER).write_text(reader.tokenizer.to_str(), "utf-8")
         save_file(weights, folder / WEIGHTS)
         fusions = write_graphs(folder, manifest, weights)
+        if manifest.labels and not manifest.inputs.pages:
+            write_interchange(folder, checkpoint, has_token_types=manifest.inputs.special.second_type > 0)
 
         log.info("checking graphs against transformers")
         parity = check_graphs(folder, manifest, [case for cases in checked for case in cases])

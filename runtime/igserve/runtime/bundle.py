@@ -17,7 +17,9 @@ TOKENIZER = "tokenizer.json"
 EMBED_GRAPH = "embed.onnx"
 ENCODE_GRAPH = "encode.onnx"
 TORCHSCRIPT = "torchscript.pt"  # optional, as Torch is retiring the format
-FILES = (WEIGHTS, TOKENIZER, EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data", TORCHSCRIPT)
+WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG = "model.onnx", "config.json", "tokenizer_config.json"  # for Optimum alone
+_NEEDED = (WEIGHTS, TOKENIZER, EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data")
+FILES = (*_NEEDED, TORCHSCRIPT, WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG)
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,10 @@ class Bundle:
         manifest = _decode(encoded, folder)
         hashes = _hashes(folder)
         for name in FILES:
-            if name not in hashes and name != TORCHSCRIPT:
+            if name not in hashes and name in _NEEDED:
                 raise BundleError(f"the bundle {folder} is damaged: {name} is missing")
-            if name in hashes and hashes[name] != manifest.files.get(name):
+            is_read = name in (*_NEEDED, TORCHSCRIPT)  # the others may be a user's own, in an older bundle
+            if name in hashes and (is_read or name in manifest.files) and hashes[name] != manifest.files.get(name):
                 raise BundleError(f"the bundle {folder} is damaged: {name} does not match its hash")
         # A link keeps its own name, so that `current -> v2` is served as "current".
         named = folder.resolve() if folder.name in ("", "..") else folder

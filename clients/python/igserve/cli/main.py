@@ -6,13 +6,14 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from igserve.cli import evaluate, export, finetune, flags, loadtest, queries, serve
+from igserve.cli import demo, evaluate, export, finetune, flags, loadtest, queries, serve
 from igserve.cli.errors import FAILED, CommandError, exit_status
 from igserve.cli.parser import Parser
 from igserve.cli.terminal import complain
 from igserve.client import IgserveError
 
 _COMMANDS = {
+    "demo": ("serve two small models, and explain a page and a pair", demo.add_arguments, demo.run),
     "finetune": ("train a classifier on labelled pages, pairs or texts", finetune.add_arguments, finetune.run),
     "export": ("turn a checkpoint into a bundle", export.add_arguments, export.run),
     "serve": ("serve bundles over gRPC", serve.add_arguments, serve.run),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from igserve.cli.errors import CommandError, using_runtime
 from igserve.cli.files import read_keys
-from igserve.cli.flags import count, seconds
+from igserve.cli.flags import count, port, seconds
 from igserve.cli.parser import Parser
 from igserve.client import enums
 from igserve.v1 import explainer_pb2 as pb
@@ -33,7 +33,7 @@ def add_arguments(parser: Parser) -> None:
     )
     add = parser.add_setting
     add("--host", "default: %(default)s", default="127.0.0.1")
-    add("--port", "0 takes any free one (default: %(default)s)", type=_port, default=50051)
+    add("--port", "0 takes any free one (default: %(default)s)", type=port, default=50051)
     add("--device", "auto, cpu, cuda or cuda:N", default="auto")
     add("--backend", "what predicts", default="auto", choices=("auto", "onnx", "torchscript", "torch"))
     add("--precision", "of gradients", default="auto", choices=("auto", *enums.names(pb.Precision).values()))
@@ -48,7 +48,7 @@ def add_arguments(parser: Parser) -> None:
         metavar="S",
     )
     add("--drain-seconds", "for calls in flight, after SIGTERM (default: 20)", type=seconds, default=20, metavar="S")
-    add("--metrics-port", "serve Prometheus metrics (default: off)", type=_port, metavar="PORT")
+    add("--metrics-port", "serve Prometheus metrics (default: off)", type=port, metavar="PORT")
     add("--metrics-host", "default: %(default)s", default="127.0.0.1", metavar="HOST")
     add("--log-format", "default: text on a terminal, and otherwise json", choices=("text", "json"))
     add("--log-level", "warning leaves out the line for each call", choices=("info", "warning"), default="info")
@@ -110,9 +110,3 @@ def _keys(file: Path | None) -> list[str] | None:
     if file is None and listed is None:
         return None
     return (read_keys(file) if file else []) + (listed or "").replace(",", " ").split()
-
-
-def _port(text: str) -> int:
-    if not text.isdecimal() or int(text) > 65535:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to 65535")
-    return int(text)

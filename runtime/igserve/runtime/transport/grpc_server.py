@@ -49,7 +49,12 @@ class Answerer(Protocol):
 
 
 async def serve_until_signalled(
-    answerer: Answerer, host: str, port: int, security: Security, drain_seconds: float
+    answerer: Answerer,
+    host: str,
+    port: int,
+    security: Security,
+    drain_seconds: float,
+    on_ready: Callable[[str], None] = lambda address: None,
 ) -> None:
     """Port 0 takes any free one."""
     server, front, health_service = (
@@ -68,6 +73,7 @@ async def serve_until_signalled(
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
     await server.start()
     log.info("listening on %s", address)
+    on_ready(address)
     await signalled.wait()
 
     log.info("stopping: calls in flight have %g s, or until a second signal", drain_seconds)
