@@ -68,13 +68,15 @@ class Workbench:
 
 def random_pair(draw: random.Random) -> Pair:
     """Of 26 tokens on average, as in SNLI."""
-    return Pair(_sentence(draw, draw.randint(5, 25)), _sentence(draw, draw.randint(4, 12)))
+    return Pair(random_sentence(draw, draw.randint(5, 25)), random_sentence(draw, draw.randint(4, 12)))
 
 
 def random_page(draw: random.Random) -> Page:
     """Of about four windows."""
-    return Page("".join(f"<div><p>{_sentence(draw, 15)}</p><a>{_sentence(draw, 3)}</a></div>" for _ in range(100)))
+    return Page(
+        "".join(f"<div><p>{random_sentence(draw, 15)}</p><a>{random_sentence(draw, 3)}</a></div>" for _ in range(100))
+    )
 
 
-def _sentence(draw: random.Random, words: int) -> str:
+def random_sentence(draw: random.Random, words: int) -> str:
     return " ".join(draw.choices(WORDS, k=words))

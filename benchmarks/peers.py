@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 import transformers as hf
 from bs4 import BeautifulSoup
 from bs4.element import Comment, PreformattedString
@@ -63,10 +64,10 @@ class Peer:
         model.set_attn_implementation(usual)
         return torch.cat(outputs.hidden_states).cpu().numpy(), torch.cat(outputs.attentions).cpu().numpy()
 
-    def encode(self, embeddings: Tensor) -> Tensor:
+    def encode(self, embeddings: Tensor, attention_mask: Tensor | None = None) -> Tensor:
         self.model.base_model.embeddings = _PassThrough()
         try:
-            return self.model(inputs_embeds=embeddings).logits.float()
+            return self.model(inputs_embeds=embeddings, attention_mask=attention_mask).logits.float()
         finally:
             self.model.base_model.embeddings = self.embeddings
 
@@ -93,14 +94,17 @@ class Peer:
             scores.append(share * attributions[0].sum(-1).detach().cpu().numpy())
         return np.concatenate(scores)
 
-    def loop(self, window: Ids, target: int, steps: int = 50) -> np.ndarray:
+    def loop(self, window: Ids, target: int, steps: int = 50, padded_length: int | None = None) -> np.ndarray:
         """The textbook loop: a forward and a backward pass for each step, with the weights left trainable."""
         embedded, baseline = self.ends(window, "mask")
+        padding = (padded_length or embedded.shape[1]) - embedded.shape[1]
+        mask = F.pad(torch.ones_like(window["input_ids"]), (0, padding))
+        embedded, baseline = (F.pad(end, (0, 0, 0, padding)) for end in (embedded, baseline))
         total = torch.zeros_like(embedded)
         self.model.requires_grad_(True)
         for node, weight in zip(*np.polynomial.legendre.leggauss(steps), strict=True):
             point = (baseline + (node + 1) / 2 * (embedded - baseline)).requires_grad_()
-            self.encode(point)[0, target].backward()
+            self.encode(point, mask)[0, target].backward()
             self.model.zero_grad()
             total += weight / 2 * point.grad
         self.model.requires_grad_(False)

@@ -1,0 +1,29 @@
+import argparse
+
+import torch
+import transformers
+
+from benchmarks import speed
+from benchmarks.data import Workbench
+from benchmarks.speed import explain, forward, parsing, startup
+from benchmarks.speed.effort import FULL, QUICK
+
+PARTS = {
+    "pairs": explain.pairs,
+    "window": explain.window,
+    "short-page": explain.short_page,
+    "one-caller": forward.one_caller,
+    "many-callers": forward.many_callers,
+    "parsing": parsing.compare,
+    "start-up": startup.measure,
+}
+
+parser = argparse.ArgumentParser(description=speed.__doc__)
+Workbench.add_arguments(parser)
+parser.add_argument("--quick", action="store_true", help="fewer inputs, steps and rounds")
+parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+arguments = parser.parse_args()
+transformers.logging.disable_progress_bar()
+print(f"torch {torch.__version__}, transformers {transformers.__version__}, {torch.get_num_threads()} threads")
+for part in arguments.only:
+    PARTS[part](Workbench.from_arguments(arguments), QUICK if arguments.quick else FULL)
