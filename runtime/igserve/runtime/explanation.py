@@ -3,10 +3,10 @@
 import asyncio
 import math
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,10 +19,12 @@ from igserve.runtime.attribution.units import Units
 from igserve.runtime.errors import DeadlineError, UnsupportedError
 from igserve.runtime.inputs.markup import roll_up
 from igserve.runtime.inputs.reading import Reading
-from igserve.runtime.options import ExplainOptions
+from igserve.runtime.options import DEFAULT_MAX_STEPS, ExplainOptions
 from igserve.runtime.scheduler import Account, Job, Run
 from igserve.runtime.served import ServedModel, precision_name
 from igserve.v1 import explainer_pb2 as pb
+
+Result = TypeVar("Result")
 
 _TICK_SECONDS = 0.5
 _REPLY_SECONDS, _REPLY_SHARE = 0.05, 0.03  # of the time allowed: kept back to build the reply and send it
@@ -59,7 +61,7 @@ class Explanation:
         shares = self._reading.window_shares.tolist()
         paths = [Path(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
 
-        self._rule = await asyncio.to_thread(self._options.make_rule, paths)
+        self._rule = await self._aside(self._options.make_rule, paths)
         round_ = self._rule.next_round()
         while round_ and time.monotonic() < self._stop_at:
             self._work_expected = len(windows) * 2 * _FORWARD_COST + self._rule.expected_evaluations()
@@ -70,7 +72,7 @@ class Explanation:
                 async for _ in ticks:
                     yield False
             self._reply.passes += job.passes
-            round_ = await asyncio.to_thread(self._record, round_, list(job.rows))
+            round_ = await self._aside(self._record, round_, list(job.rows))
             if round_ and self._rule.has_answer():
                 yield True
         if not self._rule.has_answer():
@@ -82,7 +84,15 @@ class Explanation:
         left = min((now - self._started) * (1 / fraction - 1), max(0, self._stop_at - now)) if fraction else None
         return pb.Progress(fraction_done=fraction, seconds_left=left)
 
-    def reply(self, is_final: bool = True) -> pb.ExplainResponse:
+    async def reply(self, is_final: bool = True) -> pb.ExplainResponse:
+        return await self._aside(self._build_reply, is_final)
+
+    async def _aside(self, work: Callable[..., Result], *arguments: object) -> Result:
+        """In a thread, unless the call is so small that the hop would cost as much as the work."""
+        is_small = len(self._reading.windows) == 1 and self._options.most_steps <= DEFAULT_MAX_STEPS
+        return work(*arguments) if is_small else await asyncio.to_thread(work, *arguments)
+
+    def _build_reply(self, is_final: bool) -> pb.ExplainResponse:
         integral, reply = self._rule.integral(), pb.ExplainResponse()
         reply.CopyFrom(self._reply)
         if integral.error_estimate is not None:
@@ -123,7 +133,8 @@ class Explanation:
 
     def _record(self, round_: Round, samples: Sequence[Sample]) -> Round | None:
         """Returns the next round."""
-        if not all(math.isfinite(sample.value) and np.isfinite(sample.slopes).all() for sample in samples):
+        numbers = [[sample.value for sample in samples], *(sample.slopes for sample in samples)]
+        if not np.isfinite(np.concatenate(numbers, axis=None)).all():
             raise UnsupportedError(f"the gradients are not finite in {precision_name(round_.precision)} precision")
         self._reply.evaluations += len(samples)
         remaining = iter(samples)

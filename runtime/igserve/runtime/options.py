@@ -46,30 +46,30 @@ class ExplainOptions:
             self.tolerance = request.tolerance if request.HasField("tolerance") else DEFAULT_TOLERANCE
             if not 0 < self.tolerance < 1:
                 raise InvalidInputError(f"tolerance is a share between 0 and 1, such as 0.02, and is {self.tolerance}")
-            self._steps = request.max_steps if request.HasField("max_steps") else DEFAULT_MAX_STEPS
-            _check_steps("max_steps", self._steps, adaptive.FEWEST_STEPS)
+            self.most_steps = request.max_steps if request.HasField("max_steps") else DEFAULT_MAX_STEPS
+            _check_steps("max_steps", self.most_steps, adaptive.FEWEST_STEPS)
         else:
-            self._steps = request.steps if request.HasField("steps") else DEFAULT_STEPS
-            _check_steps("steps", self._steps, 2 if self.rule == pb.RULE_RIEMANN_TRAPEZOID else 1)
+            self.most_steps = request.steps if request.HasField("steps") else DEFAULT_STEPS
+            _check_steps("steps", self.most_steps, 2 if self.rule == pb.RULE_RIEMANN_TRAPEZOID else 1)
 
     @property
     def fewest_steps(self) -> int:
         """For each window, that give an answer."""
-        return self._steps if self.tolerance is None else adaptive.FEWEST_STEPS
+        return self.most_steps if self.tolerance is None else adaptive.FEWEST_STEPS
 
     @property
     def usual_steps(self) -> int:
         if self.tolerance is None:
-            return self._steps
+            return self.most_steps
         return min(
-            self._steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
+            self.most_steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
         )
 
     def make_rule(self, paths: Sequence[Path]) -> Rule:
         if self.tolerance is None:
-            return FixedRule(paths, self.rule, self._steps, self.precision)
+            return FixedRule(paths, self.rule, self.most_steps, self.precision)
         pace = adaptive.NARROW if self._model.device.type == "cpu" else adaptive.WIDE
-        return adaptive.AdaptiveRule(paths, self.tolerance, self._steps, pace, self.precision == pb.PRECISION_MIXED)
+        return adaptive.AdaptiveRule(paths, self.tolerance, self.most_steps, pace, self.precision == pb.PRECISION_MIXED)
 
 
 def _check_steps(name: str, steps: int, least: int) -> None:

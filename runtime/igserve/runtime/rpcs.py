@@ -114,7 +114,7 @@ class Explain:
         return Explanation(self._desk.model, self._options, reading, self._desk.call.deadline)
 
     async def _finish(self, explanation: Explanation) -> pb.ExplainResponse:
-        reply, outcome = await asyncio.to_thread(explanation.reply), self._desk.call.outcome
+        reply, outcome = await explanation.reply(), self._desk.call.outcome
         outcome.evaluations = reply.evaluations
         outcome.converged = reply.converged if reply.HasField("converged") else None
         return reply
@@ -128,7 +128,7 @@ class ExplainStream(Explain):
         explanation = await self._start()
         async with aclosing(explanation.advance(self._desk.account)) as events:
             async for has_new_answer in events:
-                best = await asyncio.to_thread(explanation.reply, is_final=False) if has_new_answer else None
+                best = await explanation.reply(is_final=False) if has_new_answer else None
                 yield pb.ExplainStreamResponse(progress=explanation.progress(), explanation=best)
         done = pb.Progress(fraction_done=1, seconds_left=0)
         yield pb.ExplainStreamResponse(progress=done, explanation=await self._finish(explanation))

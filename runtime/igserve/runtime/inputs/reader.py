@@ -16,6 +16,8 @@ from igserve.runtime.inputs.xpath_ids import XPathTable, xpath_table
 from igserve.runtime.manifest import InputFormat, PagePolicy
 from igserve.v1 import explainer_pb2 as pb
 
+_SHORTEST_FOR_THREADS = 1000  # characters; waking the tokenizer's threads takes longer than encoding these
+
 
 class Reader:
     def __init__(self, tokenizer_json: str, input_format: InputFormat) -> None:
@@ -112,7 +114,10 @@ class Reader:
         return Reading(fragments, tokens, windows, nodes, coverage, markup)
 
     def _encode(self, fragments: list[str]) -> tuple[list[Encoding], Ints]:
-        encodings = self.tokenizer.encode_batch(fragments, add_special_tokens=False)  # unlike `encode`, frees the GIL
+        if sum(map(len, fragments)) < _SHORTEST_FOR_THREADS:
+            encodings = [self.tokenizer.encode(fragment, add_special_tokens=False) for fragment in fragments]
+        else:  # unlike `encode`, this frees the GIL
+            encodings = self.tokenizer.encode_batch(fragments, add_special_tokens=False)
         return encodings, np.array([len(encoding) for encoding in encodings], np.int64)
 
     def _window(self, sides: list[Ints], content_nodes: Ints | int, xpaths: XPathTable | None) -> Window:
