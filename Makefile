@@ -51,6 +51,15 @@ proto: $(READY)
 	.venv/protoc/bin/python -m grpc_tools.protoc -Iproto --python_out=proto --pyi_out=proto --grpc_python_out=proto \
 		proto/igserve/v1/explainer.proto
 
+# make demo-model PAGES=folder: trains the model that `igserve demo` serves, and puts it in its place.
+demo-model: $(READY)
+	$(if $(PAGES),,$(error PAGES must name the training pages: a folder for each label))
+	work=$$(mktemp -d) && trap "rm -r $$work" EXIT \
+	&& $(BIN)/python scripts/untrained_demo_model.py "$(PAGES)" $$work \
+	&& $(BIN)/igserve finetune --base $$work/untrained --train $$work/train.jsonl --dev $$work/dev.jsonl \
+		--out $$work/trained --epochs 8 --batch-size 32 --windows-per-page 16 --learning-rate 2e-3 \
+	&& cp $$work/trained/* clients/python/igserve/cli/demo_files/pages
+
 # These take ARGS; docs/performance.md lists them.
 bench: $(READY) $(OPTIMUM)
 	$(BIN)/python -m benchmarks.speed $(ARGS)

@@ -25,7 +25,7 @@ def test_weights_match_transformers(client, peers, family):
     assert [token.id for token in attention.tokens] == window["input_ids"][0].tolist()
 
 
-@pytest.mark.parametrize("backend", ["torchscript", "torch"])
+@pytest.mark.parametrize("backend", ["onnx", "torchscript"])
 def test_weights_are_the_same_whichever_backend_predicts(client, connect, backend):
     weights = connect("--backend", backend).attend(PAIR, model="bert").weights
     np.testing.assert_array_equal(weights, client.attend(PAIR, model="bert").weights)

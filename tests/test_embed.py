@@ -31,7 +31,7 @@ def test_every_layer_matches_transformers(client, peers, family):
         np.testing.assert_allclose(embedding.vectors, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("backend", ["torchscript", "torch"])
+@pytest.mark.parametrize("backend", ["onnx", "torchscript"])
 def test_the_last_layer_on_the_other_backends(client, connect, backend):
     vectors = connect("--backend", backend).embed(PAIR, model="bert").vectors
     np.testing.assert_allclose(vectors, client.embed(PAIR, model="bert", layer=3).vectors, atol=1e-4)

@@ -92,10 +92,12 @@ def test_the_products_that_a_gpu_uses_agree_with_the_prepacked_ones(model, monke
     assert relative_error(integrate(Companion(shape, weights), paths, dtypes), expected) < bound
 
 
+@pytest.mark.parametrize("length", [130, 330])  # all heads at once, and one at a time
 @pytest.mark.parametrize(("backward", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
-def test_attention_as_products_equals_the_fused_kernel(backward, bound):
+def test_attention_as_products_equals_the_fused_kernel(backward, bound, length, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     torch.manual_seed(0)
-    *inputs, upstream = (torch.randn(2, 3, 130, 16, requires_grad=True) for _ in range(4))
+    *inputs, upstream = (torch.randn(2, 3, length, 16, requires_grad=True) for _ in range(4))
     products = FrozenProducts()
     products.has_half = True
     ours, expected = attend(*inputs, products), F.scaled_dot_product_attention(*inputs)

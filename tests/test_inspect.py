@@ -85,5 +85,5 @@ def test_list_models(client):
     visible, bert = models["visible"], models["bert"]
     assert (visible.family, visible.reads, visible.nodes, visible.max_length) == ("markuplm", "pages", "visible", 12)
     assert (bert.reads, bert.nodes, bert.labels) == ("texts", None, ["red", "green", "blue"])
-    assert (bert.device, bert.backend, bert.precision) == ("cpu", "onnx", "auto")
+    assert (bert.device, bert.backend, bert.precision) == ("cpu", "torch", "auto")
     assert client.inspect(PAGE, model="visible").origin.bundle_hash == visible.bundle_hash != bert.bundle_hash

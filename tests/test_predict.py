@@ -2,11 +2,14 @@ import asyncio
 
 import numpy as np
 import pytest
+import torch
 import transformers as hf
 from grpc import StatusCode
 
+from benchmarks.server import running_server
 from benchmarks.synthetic import FAMILIES, LABELS
-from igserve.client import AsyncClient, IgserveError, Page, Pair, Prediction, Text
+from igserve.client import AsyncClient, Client, IgserveError, Page, Pair, Prediction, Text
+from igserve.runtime.model import onednn
 from tests.examples import HTML, PAGE, PAIR, SHORT_WINDOW, TEXT
 
 TEXTS = [TEXT, PAIR, Text("a"), Text("a dog " * 200), Text("a dog " * 170), Pair("naïve 日本語", "man " * 90)]
@@ -16,7 +19,7 @@ PAGES = [PAGE, Page("<p>a</p>"), Page("<ul>" + "<li>the price of <i>boots</i></l
 @pytest.mark.parametrize("backend", ["onnx", "torchscript", "torch"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_logits_match_transformers(connect, peers, family, backend):
-    client = connect() if backend == "onnx" else connect("--backend", backend)
+    client = connect() if backend == "torch" else connect("--backend", backend)
     inputs = PAGES if family == "markuplm" else TEXTS
     for item, prediction in zip(inputs, client.predict(inputs, model=family), strict=True):
         expected = peers[family].logits(peers[family].windows(item))
@@ -24,6 +27,25 @@ def test_logits_match_transformers(connect, peers, family, backend):
         np.testing.assert_allclose(prediction.probabilities, np.exp(expected) / np.exp(expected).sum(), atol=1e-4)
         assert prediction.label == LABELS[expected.argmax()]
         assert prediction.origin.backend == backend
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torchscript"])
+def test_the_graphs_score_the_zero_baseline(client, connect, backend):
+    ours, expected = (
+        c.explain(PAIR, model="bert", baseline="zero", steps=1) for c in (connect("--backend", backend), client)
+    )
+    assert [ours.input_score, ours.baseline_score] == pytest.approx(
+        [expected.input_score, expected.baseline_score], abs=1e-4
+    )
+
+
+@pytest.mark.skipif(not onednn.supports(torch.bfloat16), reason="oneDNN has no bfloat16 on this CPU")
+def test_half_precision_predictions_are_close_and_say_so(client, bundles):
+    with running_server(bundles["bert"], "--predict-precision", "bfloat16") as server, Client(server.address) as faster:
+        predictions = faster.predict(TEXTS)
+    exact = [prediction.logits for prediction in client.predict(TEXTS, model="bert")]
+    assert 1e-4 < np.abs(np.subtract([prediction.logits for prediction in predictions], exact)).max() < 0.1
+    assert predictions[0].origin.backend == "torch-bfloat16"
 
 
 def test_a_page_is_the_weighted_mean_of_its_windows(client, peers):

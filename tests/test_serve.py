@@ -38,6 +38,16 @@ def test_one_changed_byte_is_noticed(refused, bundle, name):
     refused(f"is damaged: {name} does not match", bundle)
 
 
+def test_a_bundle_from_before_the_files_for_optimum_opens(bundle):
+    manifest = json.loads((bundle / MANIFEST).read_text())
+    for name in "model.onnx", "config.json", "tokenizer_config.json":
+        del manifest["files"][name]
+        (bundle / name).unlink()
+    (bundle / MANIFEST).write_text(json.dumps(manifest))
+    (bundle / "config.json").write_text("a user's own file")
+    assert Bundle.open(bundle).manifest.labels == ("red", "green", "blue")
+
+
 def test_other_damage(refused, bundle):
     refused("no such folder", bundle / "missing")
     refused("has no manifest.json", bundle.parent)
@@ -55,6 +65,7 @@ def test_other_damage(refused, bundle):
 def test_bad_settings(refused, client, bundle, bundles):
     refused("2 bundles are named bert", bundle, bundles["bert"])
     refused("unknown device 'tpu'", bundle, "--device", "tpu")
+    refused("only the torch backend predicts in", bundle, "--backend", "onnx", "--predict-precision", "float16")
     refused("cuda:99 is not available", bundle, "--device", "cuda:99")
     refused(f"cannot listen on {client.address}", bundle, "--port", client.address.split(":")[1])
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from igserve.export.errors import ExportError
-from igserve.runtime.bundle import FILES, MANIFEST
+from igserve.runtime.bundle import CONFIG, FILES, MANIFEST, TOKENIZER_CONFIG, WHOLE_GRAPH
 
 
 @contextmanager
@@ -36,5 +36,6 @@ def _check_replaceable(out: Path) -> None:
     if out.is_file():
         raise ExportError(f"{out} is a file; --out names a folder")
     names = {path.name for path in out.iterdir()} if out.exists() else set()
-    if foreign := names - {MANIFEST, *FILES} if MANIFEST in names else names:
+    own = {MANIFEST, *FILES} - (set() if WHOLE_GRAPH in names else {CONFIG, TOKENIZER_CONFIG})  # they come together
+    if foreign := names - own if MANIFEST in names else names:
         raise ExportError(f"{out} holds files that are not a bundle's, such as {min(foreign)}; choose another --out")

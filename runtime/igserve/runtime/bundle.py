@@ -43,8 +43,8 @@ class Bundle:
         for name in FILES:
             if name not in hashes and name in _NEEDED:
                 raise BundleError(f"the bundle {folder} is damaged: {name} is missing")
-            is_read = name in (*_NEEDED, TORCHSCRIPT)  # the others may be a user's own, in an older bundle
-            if name in hashes and (is_read or name in manifest.files) and hashes[name] != manifest.files.get(name):
+            is_ours = name in (*_NEEDED, TORCHSCRIPT, *manifest.files)  # a config.json may be a user's own
+            if name in hashes and is_ours and hashes[name] != manifest.files.get(name):
                 raise BundleError(f"the bundle {folder} is damaged: {name} does not match its hash")
         # A link keeps its own name, so that `current -> v2` is served as "current".
         named = folder.resolve() if folder.name in ("", "..") else folder

@@ -133,7 +133,7 @@ class Explanation:
 
     def _record(self, round_: Round, samples: Sequence[Sample]) -> Round | None:
         """Returns the next round."""
-        numbers = [[sample.value for sample in samples], *(sample.slopes for sample in samples)]
+        numbers = [np.array([sample.value for sample in samples]), *(sample.slopes for sample in samples)]
         if not np.isfinite(np.concatenate(numbers, axis=None)).all():
             raise UnsupportedError(f"the gradients are not finite in {precision_name(round_.precision)} precision")
         self._reply.evaluations += len(samples)

@@ -4,6 +4,7 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.forecast import TokenForecast
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.model.frozen import SPLIT
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.scheduler import Lane, Slice
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
@@ -124,7 +125,7 @@ class ServedModel:
     def _open_backend(self, bundle: Bundle, companion: Companion) -> tuple[str, Backend]:
         name, precision = self._settings.backend, self._settings.predict_precision
         if precision == "float32":
-            name = name if name != "auto" else "onnx" if self.device.type == "cpu" else "torch"
+            name = "torch" if name == "auto" else name
             return name, open_backend(name, bundle.folder, companion)
         if name not in ("auto", "torch"):
             raise UnsupportedError(f"only the torch backend predicts in {precision}, and {name} was asked for")
@@ -148,7 +149,8 @@ class ServedModel:
         budget = self._settings.pass_tokens or token_budget(self.device, heaviest, len(window))
         rows = 1 if self.device.type == "cpu" else max(1, budget // len(window))
         pace = self._forward_lane.best_seconds_per_token = min(forward(rows), forward(rows))  # the first is slow
-        for forward_lane in (self._forward_lane, self.attention_lane, *self.hidden_lanes):
+        forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, self.attention_lane, *self.hidden_lanes]
+        for forward_lane in forward_lanes:
             forward_lane.open(budget, pace)
         for lane in (*self._gradient_lanes.values(), self.probe_lane):
             lane.open(budget, _GRADIENT_COST * pace)

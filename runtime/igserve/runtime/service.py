@@ -10,6 +10,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
+from igserve.runtime import heap
 from igserve.runtime.admission import Admission, Work
 from igserve.runtime.bundle import Bundle
 from igserve.runtime.call import Call
@@ -36,6 +37,8 @@ class Service:
             if count > 1:
                 raise BundleError(f"{count} bundles are named {name}; a model's name is its folder's")
         self._models = {bundle.name: ServedModel(bundle, settings) for bundle in bundles}
+        heap.return_free_pages()
+        heap.keep_between_passes()
         self._readers = ReaderPool({name: model.reader for name, model in self._models.items()})
         self._admission = Admission(settings.queue_seconds)
         self._scheduler = Scheduler()

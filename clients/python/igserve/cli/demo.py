@@ -7,7 +7,7 @@ import subprocess
 import sys
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from igserve.cli import flags, views
 from igserve.cli.errors import FAILED, using_runtime
@@ -62,7 +62,8 @@ async def _serve_and_show(service: "Service", port: int, samples: dict[str, Inpu
 
     address = asyncio.Future[str]()
     serving = asyncio.create_task(serve_until_signalled(service, "127.0.0.1", port, Security(), 0, address.set_result))
-    await asyncio.wait([serving, address], return_when=asyncio.FIRST_COMPLETED)
+    either: list[asyncio.Future[Any]] = [serving, address]
+    await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     try:
         if address.done():
             await asyncio.to_thread(_show, address.result(), samples, reports)

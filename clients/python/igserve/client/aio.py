@@ -87,7 +87,7 @@ class AsyncClient:
 
     async def _make(self, call: Call[Result]) -> Result:
         attempts = self._connection.attempts(call.timeout)
-        while True:
+        while True:  # until `attempts` raises the last error
             attempt = next(attempts)
             if attempt.pause:
                 await asyncio.sleep(attempt.pause)

@@ -87,7 +87,7 @@ class Client:
 
     def _make(self, call: Call[Result]) -> Result:
         attempts = self._connection.attempts(call.timeout)
-        while True:
+        while True:  # until `attempts` raises the last error
             attempt = next(attempts)
             if attempt.pause:
                 time.sleep(attempt.pause)

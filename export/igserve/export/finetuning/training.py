@@ -88,7 +88,7 @@ def train(base: Base, corpus: Corpus, dev: Corpus | None, recipe: Recipe, worksp
     trainer.remove_callback(hf.PrinterCallback)
     precision = "bfloat16 products" if arguments.bf16 else "float32"
     log.info("%s on %s, in %s", f"resuming from {last}" if last else "training", device.type, precision)
-    trainer.train(resume_from_checkpoint=last and str(last))
+    trainer.train(resume_from_checkpoint=str(last) if last else None)
 
     with staged(workspace.out) as folder:
         base.save(folder)

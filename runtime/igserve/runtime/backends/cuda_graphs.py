@@ -30,11 +30,7 @@ class GraphLauncher:
         self._has_run: set[Hashable] = set()
 
     def run(self, work: Pass) -> list[Floats]:
-        rows, lengths = np.array(work.blocks).T
-        tokens, longest = int(rows @ lengths), _table_bucket(int(lengths.max()))
-        bounds = np.cumsum([0, *_padded(lengths.repeat(rows), _table_bucket(int(rows.sum())))], dtype=np.int32)
-        arrays = [bounds, *(_padded(array, _token_bucket(tokens)) for array in work.per_token)]
-        arrays += [_padded(array, _table_bucket(len(array))) for array in work.tables]
+        arrays, longest = in_buckets(work)
 
         def compute(bounds: Tensor, *tensors: Tensor) -> Sequence[Tensor]:
             return work.function(work.setting, VarlenBatch(bounds, longest, self._products), *tensors)
@@ -45,10 +41,21 @@ class GraphLauncher:
                 compute(*(torch.from_numpy(array).to(self._device) for array in arrays))  # lays out the weights
                 torch.cuda.empty_cache()
                 self._has_run.add((work.function, work.setting))
-            graph = self._graphs[key] = self._graphs.pop(key, None) or _Graph(compute, arrays, self._device)
+            graph = self._graphs.pop(key) if key in self._graphs else _Graph(compute, arrays, self._device)
+            self._graphs[key] = graph
             if len(self._graphs) > _GRAPHS_KEPT:
                 del self._graphs[next(iter(self._graphs))]
             return [output.cpu().numpy() for output in graph.replay(arrays)]
+
+
+def in_buckets(work: Pass) -> tuple[list[NDArray[Any]], int]:
+    """The rows' bounds and the pass's arrays, padded; and a bound on a row's length."""
+    rows, lengths = np.array(work.blocks).T
+    tokens, longest = int(rows @ lengths), _table_bucket(int(lengths.max()))
+    bounds = np.cumsum([0, *_padded(lengths.repeat(rows), _table_bucket(int(rows.sum())))], dtype=np.int32)
+    arrays = [bounds, *(_padded(array, _token_bucket(tokens)) for array in work.per_token)]
+    arrays += [_padded(array, _table_bucket(len(array))) for array in work.tables]
+    return arrays, longest
 
 
 class _Graph:

@@ -70,7 +70,7 @@ class GradientLane(Lane[Points, Sample]):
         directions = (embedded[:, :1] - embedded[:, 1:])[sources]  # (tokens, channels, hidden)
         hidden = torch.addcmul(embedded[:, 1][sources], alphas[:, None], directions[:, 0]).requires_grad_()
         values: dict[Arithmetic, Tensor] = {}
-        slopes = []
+        slopes: list[Tensor] = []
         for forward, backward in self._dtypes:
             if forward not in values:
                 products.arithmetic = forward

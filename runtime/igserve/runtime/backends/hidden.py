@@ -39,5 +39,5 @@ class HiddenLane(Lane[Contribution, None]):
 def hidden_lanes(companion: Companion, backend: Backend) -> list[HiddenLane]:
     """One for the embeddings and one for each layer. The last is computed by the server's backend."""
     packed = PackedBackend(companion, torch.float32)
-    inner = [partial(packed.hidden_states, depth=depth) for depth in range(len(companion.layers))]
-    return [HiddenLane(states_of) for states_of in (*inner, backend.hidden_states)]
+    inner = [HiddenLane(partial(packed.hidden_states, depth=depth)) for depth in range(len(companion.layers))]
+    return [*inner, HiddenLane(backend.hidden_states)]

@@ -11,9 +11,9 @@ _TYPICAL_ROWS = 512  # guides the choice of layout; any number of rows works
 
 def limit_caches() -> None:
     """Call it before the first product. Each new number of rows makes new kernels, and keeping the usual 1,024 of them
-    costs over a gigabyte and saves no time. A pass uses about two dozen."""
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "32")  # Torch's
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "64")
+    costs over a gigabyte and saves no time. A pass uses up to three dozen."""
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "48")  # Torch's
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "96")
 
 
 def supports(dtype: torch.dtype) -> bool:
@@ -29,5 +29,10 @@ def supports(dtype: torch.dtype) -> bool:
 def prepacked(weight: Tensor, bias: Tensor | None) -> Callable[[Tensor], Tensor]:
     """`F.linear` with this weight and bias, and with no gradient."""
     packed = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), _TYPICAL_ROWS)
-    dtype, multiply = weight.dtype, torch.ops.mkldnn._linear_pointwise.default
-    return lambda inputs: multiply(inputs.to(dtype).contiguous(), packed, bias, "none", [], "")
+    dtype = weight.dtype
+    return lambda inputs: linear(inputs.to(dtype), packed, bias)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs.contiguous(), weight, bias, "none", [], "")
+    return outputs

@@ -3,12 +3,15 @@
 Torch's private attention operators stay in this file: the public ones take no rows of different lengths in float32.
 """
 
-from typing import Any
+from typing import Any, cast
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from igserve.runtime.model.frozen import SPLIT, FrozenProducts
+
+_HEAD_SIZE_STEP = 8  # that the kernels demand
 
 
 class VarlenBatch:
@@ -28,20 +31,29 @@ class VarlenBatch:
         return self.fused(*by_head).flatten(1)
 
     def first_tokens(self, hidden: Tensor) -> Tensor:
-        return hidden.index_select(0, self._starts).where(self._is_real[:, None], 0)  # stops empty rows' gradients
+        return hidden.index_select(0, self._starts).masked_fill(~self._is_real[:, None], 0)  # and so their gradients
 
     def fused(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """On (tokens, heads, size); in the last layer, the query is (rows, heads, size)."""
         layout = self._bounds, self._bounds, self._longest, self._longest
         if len(query) < len(key):
             layout = self._first_token_bounds, self._bounds, 1, self._longest
-        context: Tensor
-        if query.dtype != torch.float32 and torch.cuda.get_device_capability(query.device) >= (8, 0):
-            context = torch.ops.aten._flash_attention_forward(query, key, value, *layout, 0.0, False, False)[0]
-            return context
+        size = query.shape[2]
+        if not (padding := -size % _HEAD_SIZE_STEP):
+            return _kernel(query, key, value, layout, size**-0.5)
+        query, key, value = (F.pad(tensor, (0, padding)) for tensor in (query, key, value))
+        return _kernel(query, key, value, layout, size**-0.5)[..., :size]
+
+
+def _kernel(query: Tensor, key: Tensor, value: Tensor, layout: tuple[Tensor, Tensor, int, int], scale: float) -> Tensor:
+    """`layout` has the bounds of the queries and of the keys, and the most of each in a row."""
+    operators = torch.ops.aten
+    if query.dtype != torch.float32 and torch.cuda.get_device_capability(query.device) >= (8, 0):
+        outputs = operators._flash_attention_forward(query, key, value, *layout, 0.0, False, False, scale=scale)
+    else:
         inputs = query[None], key[None], value[None], None
-        context = torch.ops.aten._efficient_attention_forward(*inputs, *layout, 0.0, 0, query.requires_grad)[0]
-        return context[0]
+        outputs = operators._efficient_attention_forward(*inputs, *layout, 0.0, 0, query.requires_grad, scale=scale)
+    return cast(Tensor, outputs[0].view(query.shape))
 
 
 class _HalfBackward(torch.autograd.Function):

@@ -1,0 +1,91 @@
+"""A GPU's buckets, packed rows and split products, on the CPU. `make gpu-check` has the real kernels and graphs."""
+
+from itertools import pairwise
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from safetensors.torch import load_file
+
+from benchmarks.peers import relative_error
+from igserve.runtime.attribution.path import Path, Points, baseline_of
+from igserve.runtime.backends.companion import Companion
+from igserve.runtime.backends.cuda_graphs import in_buckets
+from igserve.runtime.backends.gradients import Dtypes, GradientLane
+from igserve.runtime.backends.packed import PackedBackend
+from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
+from igserve.runtime.inputs.reader import Reader
+from igserve.runtime.model import varlen
+from igserve.runtime.model.frozen import SPLIT
+from igserve.runtime.scheduler import Slice
+from igserve.v1 import explainer_pb2 as pb
+from tests.examples import HTML
+
+
+class Poisoned(torch.autograd.Function):
+    """As the kernels do, this leaves garbage past the last bound, forward and backward."""
+
+    @staticmethod
+    def forward(ctx, tensor, end):
+        ctx.end = end
+        return torch.cat([tensor[:end], torch.full_like(tensor[end:], torch.nan)])
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return Poisoned.apply(gradient, ctx.end), None
+
+
+def kernel(query, key, value, layout, scale):
+    query_bounds, key_bounds, most_queries, most_keys = layout
+    assert (query_bounds.diff().max() <= most_queries, key_bounds.diff().max() <= most_keys) == (True, True)
+    assert (query.shape[2] % 8, query_bounds.dtype, key_bounds.dtype) == (0, torch.int32, torch.int32)
+    query, key, value = map(Poisoned.apply, (query, key, value), (query_bounds[-1], key_bounds[-1], key_bounds[-1]))
+    rows = [
+        F.scaled_dot_product_attention(*(t.transpose(0, 1) for t in (query[a:b], key[c:d], value[c:d])), scale=scale)
+        for (a, b), (c, d) in zip(pairwise(query_bounds), pairwise(key_bounds), strict=True)
+        if a < b
+    ]
+    return Poisoned.apply(
+        torch.cat([*(row.transpose(0, 1) for row in rows), query[query_bounds[-1] :]]), query_bounds[-1]
+    )
+
+
+@pytest.fixture
+def sides(bundles, monkeypatch):
+    """A companion as on a CPU, one as on a GPU, and a page's windows."""
+    monkeypatch.setattr(varlen, "_kernel", kernel)
+    monkeypatch.setattr(torch, "mm", lambda left, right, out_dtype: left.to(out_dtype) @ right.to(out_dtype))
+    bundle = Bundle.open(bundles["visible"])
+    plain, bucketed = (Companion(bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS)) for _ in range(2))
+
+    def run(work):
+        arrays, longest = in_buckets(work)
+        bounds, *tensors = map(torch.from_numpy, arrays)
+        outputs = work.function(work.setting, varlen.VarlenBatch(bounds, longest, bucketed.products), *tensors)
+        return [output.numpy() for output in outputs]
+
+    bucketed.launcher.run = run
+    reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), bundle.manifest.inputs)
+    return plain, bucketed, reader.read(pb.Input(page=pb.Page(html=HTML)), pb.ReadOptions()).windows, reader.format
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "value_bound", "slope_bound"),
+    [(Dtypes(torch.float32, torch.float32), 1e-5, 1e-4), (Dtypes(SPLIT, torch.bfloat16), 2e-4, 0.03)],
+)
+def test_padding_never_reaches_a_real_rows_gradients(sides, dtypes, value_bound, slope_bound):
+    plain, bucketed, windows, input_format = sides
+    paths = [Path(baseline_of(w, pb.BASELINE_MASK, input_format.special), w, np.eye(3)[1], 1) for w in windows]
+    slices = [Slice(Points(path, np.linspace(0, 1, 5)), 1, 3 + index % 2) for index, path in enumerate(paths)]
+    expected = GradientLane(plain, Dtypes(torch.float32, torch.float32)).compute(slices)
+    for ours, theirs in zip(GradientLane(bucketed, dtypes).compute(slices), expected, strict=True):
+        assert ours.value == pytest.approx(theirs.value, abs=value_bound)
+        assert relative_error(ours.slopes, theirs.slopes) < slope_bound
+
+
+@pytest.mark.parametrize("output", ["logits", "hidden_states"])
+def test_padding_never_reaches_a_real_rows_outputs(sides, output):
+    *companions, windows, _ = sides
+    expected, ours = (getattr(PackedBackend(each, torch.float32), output)(windows) for each in companions)
+    np.testing.assert_allclose(np.concatenate(ours), np.concatenate(expected), atol=1e-4)
