@@ -57,7 +57,7 @@ demo-model: $(READY)
 	work=$$(mktemp -d) && trap "rm -r $$work" EXIT \
 	&& $(BIN)/python scripts/untrained_demo_model.py "$(PAGES)" $$work \
 	&& $(BIN)/igserve finetune --base $$work/untrained --train $$work/train.jsonl --dev $$work/dev.jsonl \
-		--out $$work/trained --epochs 8 --batch-size 32 --windows-per-page 16 --learning-rate 2e-3 \
+		--out $$work/trained --epochs 6 --batch-size 32 --windows-per-page 12 --learning-rate 1e-3 \
 	&& cp $$work/trained/* clients/python/igserve/cli/demo_files/pages
 
 # These take ARGS; docs/performance.md lists them.

@@ -14,8 +14,10 @@ from igserve.cli.items import Item, labelled_in
 from igserve.client.inputs import to_message
 from igserve.runtime.inputs.pages import to_document
 
-TOKENS, TAGS, DEPTH, SIBLINGS, WINDOW = 8192, 96, 24, 30, 128
-SHAPE = {"num_hidden_layers": 2, "num_attention_heads": 4, "hidden_size": 96, "xpath_unit_hidden_size": 8}
+TOKENS, WINDOW = 8192, 128
+TAGS, DEPTH, SIBLINGS = 48, 3, 1  # with a few hundred pages, deeper XPaths only teach it to recognise each site
+SHAPE = {"num_hidden_layers": 1, "num_attention_heads": 4, "hidden_size": 96, "xpath_unit_hidden_size": 8}
+CONSTANT_SIZE = 0.1
 DEV_EVERY = 7
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
@@ -51,6 +53,8 @@ def _words(learner: Tokenizer, fragments: list[str]) -> set[str]:
 def untrained_model(tokenizer: hf.MarkupLMTokenizer) -> hf.MarkupLMModel:
     config = hf.MarkupLMConfig(
         **SHAPE,
+        hidden_dropout_prob=0.1,
+        attention_probs_dropout_prob=0.0,
         intermediate_size=4 * SHAPE["hidden_size"],
         vocab_size=len(tokenizer),
         max_position_embeddings=WINDOW + 2,
@@ -64,7 +68,13 @@ def untrained_model(tokenizer: hf.MarkupLMTokenizer) -> hf.MarkupLMModel:
         max_xpath_subs_unit_embeddings=tokenizer.pad_width + 1,
     )
     hf.set_seed(0)
-    return hf.MarkupLMModel(config)
+    model = hf.MarkupLMModel(config).requires_grad_(False)
+    # A token starts with no meaning, and not with a random one. So rare words and the mask token stay neutral.
+    embeddings = model.embeddings
+    for table in embeddings.word_embeddings, embeddings.position_embeddings, embeddings.xpath_embeddings.inner2emb:
+        table.weight.zero_()
+    embeddings.token_type_embeddings.weight.normal_(std=CONSTANT_SIZE)  # or LayerNorm would blow small vectors up
+    return model
 
 
 def split(pages: list[Item]) -> dict[str, list[Item]]:
@@ -77,6 +87,12 @@ def split(pages: list[Item]) -> dict[str, list[Item]]:
     return parts
 
 
+def balanced(pages: list[Item]) -> list[Item]:
+    """Repeats the pages of rare labels."""
+    counts = Counter(page.label for page in pages)
+    return [page for page in pages for _ in range(round(max(counts.values()) / counts[page.label]))]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pages", type=Path, help="holds a folder for each label")
@@ -87,7 +103,7 @@ def main() -> None:
     tokenizer.save_pretrained(arguments.out / "untrained")
     untrained_model(tokenizer).save_pretrained(arguments.out / "untrained")
     for name, pages in parts.items():
-        rows = (json.dumps(page.cells | {"label": page.label}) + "\n" for page in pages)
+        rows = (json.dumps(page.cells | {"label": page.label}) + "\n" for page in balanced(pages))
         (arguments.out / f"{name}.jsonl").write_text("".join(rows))
 
 

@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
         bundles = arguments.folder / "bundles"
         if not _exported(str(FILES / "pages"), bundles / PAGE_MODEL):
             return FAILED
-        samples: dict[str, Input] = {PAGE_MODEL: Page((FILES / "shop.html").read_text("utf-8"))}
+        samples: dict[str, Input] = {PAGE_MODEL: Page((FILES / "thread.html").read_text("utf-8"))}
         if _exported(DEFAULT_MODEL, bundles / PAIR_MODEL):
             samples[PAIR_MODEL] = _PAIR
         else:
@@ -81,7 +81,7 @@ def _show(address: str, samples: dict[str, Input], reports: Path) -> None:
         for model, sample in samples.items():
             is_page = isinstance(sample, Page)
             explanation = client.explain(sample, model=model, markup=is_page)
-            show("", styled(f"{model}, on {'a shop page' if is_page else 'a pair of sentences'}", "underline"))
+            show("", styled(f"{model}, on {'a forum thread' if is_page else 'a pair of sentences'}", "underline"))
             views.show_explanation(explanation, top_k=5)
             with writing(file := reports / f"demo-{'page' if is_page else 'pair'}.html"):
                 reports.mkdir(exist_ok=True)
