@@ -19,7 +19,7 @@ from benchmarks.peers import Peer, relative_error
 from benchmarks.server import running_server
 from benchmarks.synthetic import BASE, TINY, save_checkpoint
 from benchmarks.timing import calls_per_second, print_timings, time_in_turns
-from igserve.client import Client, Input, calls
+from igserve.client import Client, Input, Pair, calls
 from igserve.export.exporter import export
 from igserve.runtime.backends import onnx
 from igserve.runtime.backends.device import GPU_TOKEN_BUDGET, choose_device, has_precision
@@ -29,7 +29,7 @@ CALLERS = 64
 ERROR_BOUNDS = {"float32": 1e-3, "mixed": 0.02, "float16": 0.05, "bfloat16": 0.15}
 PAGE = random_page(random.Random(0))
 PAIRS = [random_pair(random.Random(seed)) for seed in range(256)]
-INPUTS = {"markuplm": [PAGE], "bert": PAIRS[:8]}
+INPUTS = {"markuplm": [PAGE], "bert": [*PAIRS[:6], Pair("a dog " * 148, "a man")]}
 
 
 class Check:
@@ -45,18 +45,10 @@ class Check:
 
     def findings(self) -> Iterator[Finding]:
         flags = ["--device", str(self.device), *["--pass-tokens", str(GPU_TOKEN_BUDGET)] * self.is_rehearsal]
-        with running_server(*self.bundles, *flags, "--backend", "torch") as server, Client(server.address) as client:
-            print(f"Ready in {server.start_seconds:.1f} s")
-            yield from self.logits(client, "torch", 1e-3)
-            for model in INPUTS:
-                yield from self.insides(client, model)
-                yield from self.attributions(client, model)
-            passes = client.explain(PAGE, model="markuplm", max_windows=1, steps=STEPS).passes
-            yield "passes for 50 steps of 512 tokens", passes, 1
-            self.time_a_window(client)
-            self.time_pairs(client)
-            if not self.is_rehearsal:
-                yield self.memory_growth(client)
+        for graphs in [[]] if self.is_rehearsal else [[], ["--cuda-graphs"]]:
+            with running_server(*self.bundles, *flags, *graphs) as server, Client(server.address) as client:
+                print(f"\nWith{'' if graphs else 'out'} --cuda-graphs: ready in {server.start_seconds:.1f} s")
+                yield from self.of_server(client)
         if self.is_rehearsal:  # the tests have the other backends
             return
         others = [("--predict-precision", "float16", 0.02), ("--backend", "torchscript", 1e-3)]
@@ -67,6 +59,21 @@ class Check:
         for flag, value, bound in others:
             with running_server(*self.bundles, *flags, flag, value) as server, Client(server.address) as client:
                 yield from self.logits(client, value, bound)
+
+    def of_server(self, client: Client) -> Iterator[Finding]:
+        yield from self.logits(client, "torch", 1e-3)
+        for model in INPUTS:
+            yield from self.insides(client, model)
+            yield from self.attributions(client, model)
+        passes = client.explain(PAGE, model="markuplm", max_windows=1, steps=STEPS).passes
+        yield "passes for 50 steps of 512 tokens", passes, 1
+        self.time_a_window(client)
+        self.time_pairs(client)
+        if not self.is_rehearsal:
+            yield self.memory_growth(client)
+            for layer in range(12):  # their outputs are more than the graphs may hold, so all are made again
+                client.embed([PAGE] * 16, model="markuplm", level="input", layer=layer)
+            yield from self.logits(client, "after large outputs", 1e-3)
 
     def logits(self, client: Client, name: str, bound: float) -> Iterator[Finding]:
         for model, peer in self.peers.items():

@@ -17,7 +17,6 @@ from igserve.runtime.inputs.pages import to_document
 TOKENS, WINDOW = 8192, 128
 TAGS, DEPTH, SIBLINGS = 48, 3, 1  # with a few hundred pages, deeper XPaths only teach it to recognise each site
 SHAPE = {"num_hidden_layers": 1, "num_attention_heads": 4, "hidden_size": 96, "xpath_unit_hidden_size": 8}
-CONSTANT_SIZE = 0.1
 DEV_EVERY = 7
 SPECIALS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
@@ -73,7 +72,7 @@ def untrained_model(tokenizer: hf.MarkupLMTokenizer) -> hf.MarkupLMModel:
     embeddings = model.embeddings
     for table in embeddings.word_embeddings, embeddings.position_embeddings, embeddings.xpath_embeddings.inner2emb:
         table.weight.zero_()
-    embeddings.token_type_embeddings.weight.normal_(std=CONSTANT_SIZE)  # or LayerNorm would blow small vectors up
+    embeddings.token_type_embeddings.weight.normal_(std=0.1)  # or LayerNorm would blow small vectors up
     return model
 
 

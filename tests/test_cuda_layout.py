@@ -13,11 +13,13 @@ from igserve.runtime.attribution.path import Path, Points, baseline_of
 from igserve.runtime.backends.companion import Companion
 from igserve.runtime.backends.cuda_graphs import in_buckets
 from igserve.runtime.backends.gradients import Dtypes, GradientLane
+from igserve.runtime.backends.launch import Pass
 from igserve.runtime.backends.packed import PackedBackend
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.model import varlen
 from igserve.runtime.model.frozen import SPLIT
+from igserve.runtime.model.packed import Block
 from igserve.runtime.scheduler import Slice
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
@@ -39,6 +41,7 @@ class Poisoned(torch.autograd.Function):
 def kernel(query, key, value, layout, scale):
     query_bounds, key_bounds, most_queries, most_keys = layout
     assert (query_bounds.diff().max() <= most_queries, key_bounds.diff().max() <= most_keys) == (True, True)
+    assert (most_queries <= len(query), most_keys <= len(key)) == (True, True)
     assert (query.shape[2] % 8, query_bounds.dtype, key_bounds.dtype) == (0, torch.int32, torch.int32)
     query, key, value = map(Poisoned.apply, (query, key, value), (query_bounds[-1], key_bounds[-1], key_bounds[-1]))
     rows = [
@@ -89,3 +92,11 @@ def test_padding_never_reaches_a_real_rows_outputs(sides, output):
     *companions, windows, _ = sides
     expected, ours = (getattr(PackedBackend(each, torch.float32), output)(windows) for each in companions)
     np.testing.assert_allclose(np.concatenate(ours), np.concatenate(expected), atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 3, 65])
+def test_buckets_hold_their_pass_and_satisfy_the_kernels(rows):
+    for length in range(3, 513):
+        (bounds, tokens), longest = in_buckets(Pass(None, None, [Block(rows, length)], [np.ones(rows * length)], []))
+        assert length <= longest <= len(tokens) <= max(rows * length + 127, rows * length * 1.125)
+        assert rows <= len(bounds) - 1 < len(tokens)  # which is how the last layer's queries are told from the others

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers as hf
+from filelock import FileLock
 from safetensors.torch import load_file
 
 from benchmarks.peers import Peer
@@ -74,10 +75,12 @@ def test_pages_and_pairs_go_from_files_to_explanations(finetune, igserve, tmp_pa
         (folder := tmp_path / "data" / label).mkdir(parents=True)
         for number in range(10):
             (folder / f"{number}.html.gz").write_bytes(gzip.compress(page(draw, label).encode()))
+    (tmp_path / "data/shop").symlink_to((tmp_path / "data/shop").rename(tmp_path / "elsewhere"))
+    (tmp_path / "data/loose.html").write_text("<p>a dog")
     (folder / "blank.html").write_text("<script>reply</script>")
     status, out, err = finetune(tmp_path / "data", "--max-length", 16, "--epochs", 8, base="markuplm", out="pages")
     assert status == 0
-    assert "20 inputs (10 forum, 10 shop); 1 failed left out" in out
+    assert "20 inputs (10 forum, 10 shop); 1 unlabelled left out; 1 failed left out" in out
     assert "20 do not fit one window of 16 tokens" in out
     assert "blank.html: the page has no nodes" in err
 
@@ -126,6 +129,10 @@ def test_a_stopped_run_resumes_and_ends_with_the_same_weights(finetune, tmp_path
         patch.setattr(training._Overseer, "on_save", stop_in_the_second_epoch)
         assert finetune(train)[0] == 130
     assert not (tmp_path / "tuned").exists()
+    (torn := tmp_path / "tuned.unfinished/checkpoint-7").mkdir()
+    (torn / "trainer_state.json").touch()
+    with FileLock(tmp_path / "tuned.unfinished/lock"):
+        assert "another run is using" in finetune(train)[2]
     status, _, err = finetune(train, "--seed", 1)
     assert (status, "an unfinished run that differs in its seed" in err) == (2, True)
 
@@ -148,7 +155,7 @@ def test_the_best_epoch_is_kept(finetune, tmp_path):
 
 
 def test_a_classifier_with_the_same_labels_is_kept_in_its_order(finetune, bases, tmp_path):
-    rows = [{"text": "a dog", "label": label} for label in ("blue", "green", "red", "RED")]
+    rows = [{"text": "a dog", "label": label} for label in ("Blue", "green", "RED", "red", "x\ud800")]
     (train := tmp_path / "train.jsonl").write_text("\n".join(map(json.dumps, rows)))
     assert "Labels, in order: red, green, blue" in finetune(train, "--learning-rate", 1e-9)[1]
     heads = [

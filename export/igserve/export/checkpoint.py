@@ -30,6 +30,11 @@ def quieten_transformers() -> None:
     hf.logging.disable_progress_bar()
 
 
+def name_outputs(model: Any, labels: Sequence[str]) -> None:
+    model.config.id2label = dict(enumerate(labels))
+    model.config.label2id = {label: index for index, label in enumerate(labels)}
+
+
 def load_checkpoint(source: str, base: str | None, labels: Sequence[str]) -> Checkpoint:
     """`source` is a hub name, a folder, or a file that holds a bare state dict."""
     if len(set(labels)) < len(labels) or not all(labels):

@@ -41,6 +41,7 @@ class Family:
     head_out: str = "classifier"
     head_activation: Literal["tanh", "relu"] = "tanh"
     positions_follow_pad_id: bool = False  # the first position is the padding id + 1
+    has_token_types: bool = True
 
     def first_position(self, config: Any) -> int:
         return int(config.pad_token_id) + 1 if self.positions_follow_pad_id else 0
@@ -57,7 +58,13 @@ FAMILIES = {
     "bert": _BERT,
     "roberta": _ROBERTA,
     "xlm-roberta": _ROBERTA,
-    "distilbert": Family("distilbert.transformer.layer", _DISTILBERT_LAYER, "pre_classifier", head_activation="relu"),
+    "distilbert": Family(
+        "distilbert.transformer.layer",
+        _DISTILBERT_LAYER,
+        "pre_classifier",
+        head_activation="relu",
+        has_token_types=False,
+    ),
 }
 
 

@@ -6,16 +6,14 @@ from pathlib import Path
 import onnx
 from onnx import compose
 
-from igserve.export.checkpoint import Checkpoint
+from igserve.export.checkpoint import Checkpoint, name_outputs
 from igserve.runtime.bundle import CONFIG, EMBED_GRAPH, ENCODE_GRAPH, TOKENIZER_CONFIG, WHOLE_GRAPH
 
 
 def write_interchange(folder: Path, checkpoint: Checkpoint, has_token_types: bool) -> None:
     onnx.save(_whole_graph(folder, has_token_types), folder / WHOLE_GRAPH)
-    config = checkpoint.model.config
-    config.id2label = dict(enumerate(checkpoint.labels))
-    config.label2id = {label: index for index, label in enumerate(checkpoint.labels)}
-    config.to_json_file(folder / CONFIG)
+    name_outputs(checkpoint.model, checkpoint.labels)
+    checkpoint.model.config.to_json_file(folder / CONFIG)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         checkpoint.tokenizer.save_pretrained(scratch)
         Path(scratch, TOKENIZER_CONFIG).rename(folder / TOKENIZER_CONFIG)

@@ -11,6 +11,7 @@ import transformers as hf
 from bs4.element import NavigableString, PreformattedString, Script, Stylesheet
 
 from igserve.export.checkpoint import Checkpoint
+from igserve.export.families import FAMILIES
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.inputs.pages import source_of
 from igserve.runtime.inputs.window import ID_NAMES
@@ -34,7 +35,7 @@ class Oracle:
         texts = (item.pair.first, item.pair.second) if item.HasField("pair") else (item.text,)
         self._tokenizer.truncation_side = "right"
         ids = _arrays(self._tokenizer(*texts, truncation=True, max_length=self._format.max_length))
-        if self._model.config.model_type == "distilbert":  # it has no token types, though its tokenizer may give some
+        if not FAMILIES[self._model.config.model_type].has_token_types:  # though its tokenizer may give some
             ids.pop("token_type_ids", None)
         return [ids]
 

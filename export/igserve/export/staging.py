@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from igserve.export.errors import ExportError
-from igserve.runtime.bundle import CONFIG, FILES, MANIFEST, TOKENIZER_CONFIG, WHOLE_GRAPH
+from igserve.runtime.bundle import FILES, MANIFEST, SERVED_FILES
 
 
 @contextmanager
@@ -36,6 +36,7 @@ def _check_replaceable(out: Path) -> None:
     if out.is_file():
         raise ExportError(f"{out} is a file; --out names a folder")
     names = {path.name for path in out.iterdir()} if out.exists() else set()
-    own = {MANIFEST, *FILES} - (set() if WHOLE_GRAPH in names else {CONFIG, TOKENIZER_CONFIG})  # they come together
-    if foreign := names - own if MANIFEST in names else names:
+    manifest = (out / MANIFEST).read_bytes() if MANIFEST in names else None  # searched as text, as it may be damaged
+    own = () if manifest is None else (MANIFEST, *SERVED_FILES, *(n for n in FILES if f'"{n}"'.encode() in manifest))
+    if foreign := names.difference(own):
         raise ExportError(f"{out} holds files that are not a bundle's, such as {min(foreign)}; choose another --out")

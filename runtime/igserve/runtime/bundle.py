@@ -19,7 +19,8 @@ ENCODE_GRAPH = "encode.onnx"
 TORCHSCRIPT = "torchscript.pt"  # optional, as Torch is retiring the format
 WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG = "model.onnx", "config.json", "tokenizer_config.json"  # for Optimum alone
 _NEEDED = (WEIGHTS, TOKENIZER, EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data")
-FILES = (*_NEEDED, TORCHSCRIPT, WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG)
+SERVED_FILES = (*_NEEDED, TORCHSCRIPT)
+FILES = (*SERVED_FILES, WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG)
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Bundle:
         for name in FILES:
             if name not in hashes and name in _NEEDED:
                 raise BundleError(f"the bundle {folder} is damaged: {name} is missing")
-            is_ours = name in (*_NEEDED, TORCHSCRIPT, *manifest.files)  # a config.json may be a user's own
+            is_ours = name in (*SERVED_FILES, *manifest.files)  # a config.json may be a user's own
             if name in hashes and is_ours and hashes[name] != manifest.files.get(name):
                 raise BundleError(f"the bundle {folder} is damaged: {name} does not match its hash")
         # A link keeps its own name, so that `current -> v2` is served as "current".

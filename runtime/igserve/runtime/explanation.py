@@ -89,7 +89,8 @@ class Explanation:
 
     async def _aside(self, work: Callable[..., Result], *arguments: object) -> Result:
         """In a thread, unless the call is so small that the hop would cost as much as the work."""
-        is_small = len(self._reading.windows) == 1 and self._options.most_steps <= DEFAULT_MAX_STEPS
+        reading = self._reading
+        is_small = len(reading.windows) == 1 and not reading.markup and self._options.most_steps <= DEFAULT_MAX_STEPS
         return work(*arguments) if is_small else await asyncio.to_thread(work, *arguments)
 
     def _build_reply(self, is_final: bool) -> pb.ExplainResponse:

@@ -36,7 +36,7 @@ _DTYPES = {
     pb.PRECISION_BFLOAT16: Dtypes(torch.bfloat16, torch.bfloat16),
     pb.PRECISION_FLOAT16: Dtypes(torch.float16, torch.float16),
 }
-_DTYPES_ON_CUDA = _DTYPES | {pb.PRECISION_MIXED: Dtypes(SPLIT, torch.bfloat16)}
+_DTYPES_WITH_GRAPHS = _DTYPES | {pb.PRECISION_MIXED: Dtypes(SPLIT, torch.bfloat16)}
 
 
 def precision_name(precision: pb.Precision) -> str:
@@ -49,12 +49,14 @@ class ServedModel:
         self.device = choose_device(settings.device)
         self.reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), self.manifest.inputs)
         self.forecast = TokenForecast(self.manifest.inputs)
-        every = _DTYPES_ON_CUDA if self.device.type == "cuda" else _DTYPES
+        has_graphs = settings.cuda_graphs and self.device.type == "cuda"
+        every = _DTYPES_WITH_GRAPHS if has_graphs else _DTYPES
         self._dtypes = {p: dtypes for p, dtypes in every.items() if has_precision(self.device, dtypes.backward)}
         self._precision = None if settings.precision == "auto" else self._precision_named(settings.precision)
 
         # On a CPU this maps the file: it costs no memory until it is used, and outlives a new export to the folder.
-        companion = Companion(self.manifest.architecture, load_file(bundle.folder / WEIGHTS, device=str(self.device)))
+        weights = load_file(bundle.folder / WEIGHTS, device=str(self.device))
+        companion = Companion(self.manifest.architecture, weights, has_graphs)
         backend_name, backend = self._open_backend(bundle, companion)
         self.origin = pb.Origin(model=self.name, bundle_hash=bundle.hash, device=str(self.device), backend=backend_name)
         self._forward_lane, self.attention_lane = ForwardLane(backend), AttentionLane(companion)

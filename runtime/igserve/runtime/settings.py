@@ -12,3 +12,4 @@ class Settings:
     queue_seconds: float = 10
     lazy_gradients: bool = False  # their weights are laid out at the first Explain, and not in the warm-up
     predict_precision: str = "float32"
+    cuda_graphs: bool = False

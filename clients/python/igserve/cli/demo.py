@@ -53,7 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
 def _exported(source: str, bundle: Path) -> bool:
     """In a process of its own, so that the server keeps none of export's memory or threads."""
     command = [sys.executable, "-m", "igserve.cli", "export", source, f"--out={bundle}"]
-    return (bundle / "manifest.json").exists() or not subprocess.call(command, stdout=subprocess.DEVNULL)
+    manifest, weights = bundle / "manifest.json", Path(source, "model.safetensors")
+    is_fresh = manifest.exists() and not (weights.exists() and weights.stat().st_mtime > manifest.stat().st_mtime)
+    return is_fresh or not subprocess.call(command, stdout=subprocess.DEVNULL)
 
 
 async def _serve_and_show(service: "Service", port: int, samples: dict[str, Input], reports: Path) -> None:

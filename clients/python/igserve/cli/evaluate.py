@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from igserve.cli import bulk, flags, items
+from igserve.cli import bulk, flags, items, views
 from igserve.cli.errors import BAD_INPUT, CommandError
 from igserve.cli.files import check_output, writing
 from igserve.cli.items import Item
@@ -134,7 +134,7 @@ def _summarise_drops(drops: list[Drops]) -> dict[str, Any]:
 
 
 def _show_summary(summary: dict[str, Any]) -> None:
-    left_out = "".join(f"; {summary[kind]:,} {kind} left out" for kind in ("unlabelled", "failed") if summary[kind])
+    left_out = views.left_out(summary["unlabelled"], summary["failed"])
     show(f"Accuracy {summary['accuracy']:.1%}: {summary['correct']:,} of {summary['evaluated']:,}{left_out}", "")
     rows = [[label, *map(str, row)] for label, row in zip(summary["labels"], summary["confusion"], strict=True)]
     show_table(["true \\ predicted", *summary["labels"]], rows)

@@ -11,6 +11,7 @@ from igserve.cli.items import Labelled
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import complain, show
+from igserve.cli.views import left_out
 from igserve.client import IgserveError
 from igserve.client.inputs import to_message
 
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         quieten_transformers()
         workspace = Workspace(a.out)
         base = Base(a.base, Policy(a.nodes, a.max_length), a.seed)
-        spellings: dict[str, str] = {}
+        spellings = {label.casefold(): label for label in base.labels}
         corpus = _read(a.train, training, base, spellings)
         dev_corpus = _read(a.dev, dev, base, spellings) if dev else None
         batch_size = a.batch_size or (_PAGE_BATCH if base.reads_pages else _TEXT_BATCH)
@@ -68,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _read(path: Path, data: Labelled, base: "Base", spellings: dict[str, str]) -> "Corpus":
-    """A bad input gets a complaint, and the rest go on. Labels that differ only in case are one, as first spelt."""
+    """A bad input gets a complaint, and the rest go on. Labels that differ only in case are one."""
     from igserve.export.finetuning.corpus import Corpus
     from igserve.runtime.errors import RefusalError
 
@@ -92,9 +93,9 @@ def _read(path: Path, data: Labelled, base: "Base", spellings: dict[str, str]) -
 def _show_corpus(path: Path, data: Labelled, corpus: "Corpus", base: "Base") -> None:
     count, window = len(corpus.examples), f"one window of {base.reader.format.max_length} tokens"
     labels = ", ".join(f"{number:,} {label}" for label, number in corpus.label_counts().items())
-    missing = {"unlabelled": data.unlabelled, "failed": len(data.items) - count}
-    left_out = "".join(f"; {number:,} {kind} left out" for kind, number in missing.items() if number)
-    show(f"{path}: {count:,} inputs ({labels}){left_out}")
+    show(f"{path}: {count:,} inputs ({labels}){left_out(data.unlabelled, len(data.items) - count)}")
+    if {"-1", "0"} <= corpus.label_counts().keys():
+        complain(f"-1 is learnt as a label; if it marks the rows of {path} that have none, change it to -")
     if not corpus.inputs_past_one_window:
         show(f"  All fit {window}.")
         return

@@ -19,7 +19,7 @@ def add_server_flags(parser: Parser) -> None:
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each result")
     add = parser.add_setting
     add("--server", "default: %(default)s", default=DEFAULT_ADDRESS, metavar="HOST:PORT")
-    add("--wait", "give the server this long to come up", type=seconds, metavar="SECONDS")
+    add("--wait", "give the server this long to come up", type=from_zero, metavar="SECONDS")
     add("--timeout", "for each call (default: %(default)s)", type=positive, metavar="SECONDS")
     add("--key-file", "holds the bearer key; or set IGSERVE_KEY", type=Path, metavar="FILE")
     add("--tls", "the default if a key would leave this machine, or with --ca", action=argparse.BooleanOptionalAction)
@@ -52,7 +52,7 @@ def port(text: str) -> int:
     return int(text)
 
 
-def seconds(text: str) -> float:
+def from_zero(text: str) -> float:
     try:
         number = float(text)
     except ValueError:
@@ -63,7 +63,7 @@ def seconds(text: str) -> float:
 
 
 def positive(text: str) -> float:
-    if not (number := seconds(text)):
+    if not (number := from_zero(text)):
         raise argparse.ArgumentTypeError("it must be above 0")
     return number
 

@@ -44,6 +44,8 @@ class Item:
         loaded = self.load()
         if self.label is None:
             raise CommandError("the row has no label")
+        if self.label.encode(errors="replace").decode() != self.label:
+            raise CommandError("the label is not valid text")
         return loaded, self.label
 
 
@@ -94,9 +96,9 @@ def labelled_in(path: Path, charset: str | None) -> Labelled:
 
 
 def _from_label_folders(folder: Path, charset: str | None) -> list[Item]:
-    """The pages under FOLDER/LABEL/."""
+    """The pages under FOLDER/LABEL/, and those beside the labels, which have none."""
     places = {file: file.relative_to(folder).parts for file in _pages_in(folder)}
-    return [from_page_file(file, charset, label=parts[0]) for file, parts in places.items() if len(parts) > 1]
+    return [from_page_file(file, charset, label=parts[0] if parts[1:] else "") for file, parts in places.items()]
 
 
 def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
@@ -113,8 +115,12 @@ def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
 
 
 def _pages_in(folder: Path) -> list[Path]:
-    """At any depth. Hidden files, such as those that macOS adds, are passed over."""
-    files = [path for path in sorted(folder.rglob("*")) if is_page_file(path) and path.is_file()]
+    """At any depth, and through the folder's own links. Hidden files, as macOS adds them, are passed over."""
+    found = {
+        *folder.rglob("*"),
+        *(path for child in folder.iterdir() if child.is_symlink() for path in child.rglob("*")),
+    }
+    files = [path for path in sorted(found) if is_page_file(path) and path.is_file()]
     if not (shown := [file for file in files if not any(p.startswith(".") for p in file.relative_to(folder).parts)]):
         raise CommandError(f"{folder} has no pages: their names end in .html, .htm or .xhtml, and perhaps .gz")
     return shown

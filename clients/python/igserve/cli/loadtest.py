@@ -54,7 +54,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--steps", type=flags.count, metavar="N", help="explain with a fixed rule")
     parser.add_argument("--seconds", type=flags.positive, default=10, help="of sending, for each stage (default: 10)")
     parser.add_argument("--calls", type=flags.count, default=100_000, help="at most, for each stage (default: 100000)")
-    parser.add_argument("--warm-up", type=flags.seconds, default=2, metavar="SECONDS", help="not counted (default: 2)")
+    parser.add_argument(
+        "--warm-up", type=flags.from_zero, default=2, metavar="SECONDS", help="not counted (default: 2)"
+    )
     parser.add_argument("--slo", type=_objectives, default=[], help="such as p95=800ms,errors=1%%; a miss exits with 1")
     parser.add_argument("--plot", type=Path, metavar="OUT.svg", help="draw latency against throughput")
     flags.add_model_flags(parser)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from igserve.cli.errors import CommandError, using_runtime
 from igserve.cli.files import read_keys
-from igserve.cli.flags import count, port, seconds
+from igserve.cli.flags import count, from_zero, port
 from igserve.cli.parser import Parser
 from igserve.client import enums
 from igserve.v1 import explainer_pb2 as pb
@@ -39,15 +39,16 @@ def add_arguments(parser: Parser) -> None:
     add("--precision", "of gradients", default="auto", choices=("auto", *enums.names(pb.Precision).values()))
     add("--predict-precision", "half is faster", default="float32", choices=("float32", "bfloat16", "float16"))
     add("--pass-tokens", "tokens in a pass (default: suits the device)", type=count, metavar="N")
+    add("--cuda-graphs", "on a GPU, replay passes of packed rows from CUDA graphs", action="store_true")
     add("--lazy-gradients", "save memory until the first Explain, which is then slower", action="store_true")
     add(
         "--queue-seconds",
         "refuse calls that would wait much longer (default: 10)",
-        type=seconds,
+        type=from_zero,
         default=10,
         metavar="S",
     )
-    add("--drain-seconds", "for calls in flight, after SIGTERM (default: 20)", type=seconds, default=20, metavar="S")
+    add("--drain-seconds", "for calls in flight, after SIGTERM (default: 20)", type=from_zero, default=20, metavar="S")
     add("--metrics-port", "serve Prometheus metrics (default: off)", type=port, metavar="PORT")
     add("--metrics-host", "default: %(default)s", default="127.0.0.1", metavar="HOST")
     add("--log-format", "default: text on a terminal, and otherwise json", choices=("text", "json"))

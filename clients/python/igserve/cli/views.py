@@ -119,6 +119,12 @@ def show_models(models: Sequence[Model], limits: Limits) -> None:
     show("", styled("Limits: " + ", ".join(f"{name} {value:,}" for name, value in as_json(limits).items()), "dim"))
 
 
+def left_out(unlabelled: int, failed: int) -> str:
+    """The end of a line that counts labelled inputs."""
+    counts = {"unlabelled": unlabelled, "failed": failed}
+    return "".join(f"; {count:,} {kind} left out" for kind, count in counts.items() if count)
+
+
 def _show_partners(header: tuple[str, str], texts: list[str], matrix: list[list[float]]) -> None:
     """Each unit, with those that have the largest values in its row."""
     names = [f"{index} {excerpt(text, _UNIT_WIDTH)}" for index, text in enumerate(texts)]

@@ -1,5 +1,6 @@
 """The model that training starts from."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -7,17 +8,23 @@ from pathlib import Path
 import transformers as hf
 from torch import nn
 
-from igserve.export.checkpoint import load_checkpoint
+from igserve.export.checkpoint import load_checkpoint, name_outputs
 from igserve.export.description import Policy, describe, reader_of
+from igserve.export.errors import ExportError
 from igserve.export.families import FAMILIES
+
+log = logging.getLogger(__name__)
 
 
 class Base:
     def __init__(self, source: str, flags: Policy, seed: int) -> None:
+        if Path(source).is_file():
+            raise ExportError(f"--base names a hub model or a folder, and {source} is a file")
         hf.set_seed(seed)  # a missing head is drawn at random
         self.source = source
         self._checkpoint = load_checkpoint(source, None, ())
-        self.model = self._checkpoint.model
+        self.model, self.labels = self._checkpoint.model, self._checkpoint.labels
+        self.family = FAMILIES[self.model.config.model_type]
         self.reads_pages = self.model.config.model_type == "markuplm"
         policy = replace(flags, nodes=flags.nodes or "visible") if self.reads_pages else flags
         self.model.config.igserve = {}  # the base's own policy was for its own data
@@ -27,15 +34,16 @@ class Base:
 
     def give_labels(self, labels: Collection[str]) -> list[str]:
         """Returns them in the outputs' order. A classifier with these very labels is kept, and any other replaced."""
-        config, own = self.model.config, self._checkpoint.labels
+        config, own = self.model.config, self.labels
         ordered = list(own) if set(own) == set(labels) else sorted(labels)
         if tuple(ordered) != own:
-            place = FAMILIES[config.model_type].head_out
+            log.info("the classifier is new: the base has %s", "other labels" if own else "none")
+            place = self.family.head_out
             head = nn.Linear(self.model.get_submodule(place).in_features, len(ordered))
             nn.init.normal_(head.weight, std=config.initializer_range)
             nn.init.zeros_(head.bias)
             self.model.set_submodule(place, head)
-        config.id2label, config.label2id = dict(enumerate(ordered)), {name: n for n, name in enumerate(ordered)}
+        name_outputs(self.model, ordered)
         config.problem_type, self.model.num_labels = "single_label_classification", len(ordered)
         return ordered
 

@@ -26,7 +26,7 @@ class Corpus:
     def add(self, item: pb.Input, label: str) -> None:
         reading = self._reader.read(item, pb.ReadOptions(truncate=True))
         self.examples.append(Example(label, reading.windows, reading.window_shares))
-        self.digest.update(item.SerializeToString() + label.encode(errors="replace"))
+        self.digest.update(item.SerializeToString() + label.encode())
         excess = reading.coverage.tokens_total - int(reading.windows[0].is_content.sum())
         self.tokens += reading.coverage.tokens_total
         self.tokens_past_one_window += excess

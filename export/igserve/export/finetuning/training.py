@@ -6,8 +6,10 @@ import time
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import torch
 import transformers as hf
 
 from igserve.export.errors import ExportError
@@ -15,7 +17,6 @@ from igserve.export.finetuning.base import Base
 from igserve.export.finetuning.corpus import Corpus
 from igserve.export.finetuning.datasets import DevRows, TrainingRows, collate
 from igserve.export.finetuning.workspace import Workspace
-from igserve.export.staging import staged
 from igserve.runtime.backends.device import choose_device, is_faster_in_bfloat16
 
 log = logging.getLogger(__name__)
@@ -41,26 +42,41 @@ class Trained(NamedTuple):
     accuracy: float | None  # on the dev set
 
 
-def train(base: Base, corpus: Corpus, dev: Corpus | None, recipe: Recipe, workspace: Workspace, on: str) -> Trained:
-    """`on` is a device: auto, cpu or cuda."""
+def train(
+    base: Base, corpus: Corpus, dev: Corpus | None, recipe: Recipe, workspace: Workspace, device_name: str
+) -> Trained:
     if len(counts := corpus.label_counts()) < 2:
         raise ExportError(f"training needs two labels or more, and the data has {', '.join(counts) or 'none'}")
     if unknown := [label for label in dev.label_counts() if label not in counts] if dev else []:
         raise ExportError(f"the dev set has the label {unknown[0]!r}, and the training set only {', '.join(counts)}")
-    device, labels = choose_device(on), base.give_labels(counts)
+    device, labels = choose_device(device_name), base.give_labels(counts)
     data = {"training_set": corpus.digest.hexdigest(), "dev_set": dev and dev.digest.hexdigest()}
-    last = workspace.resume({"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe))
-
+    settings = {"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe)
     rows = TrainingRows(corpus, labels, recipe.windows_per_page, recipe.batch_size, recipe.seed)
     dev_rows = DevRows(dev, labels) if dev else None
+    with workspace.resuming(settings) as last:
+        trainer = _trainer(base, rows, dev_rows, recipe, device, workspace.folder)
+        precision = "bfloat16 products" if trainer.args.bf16 else "float32"
+        log.info("%s on %s, in %s", f"resuming from {last}" if last else "training", device.type, precision)
+        log.info("if it is stopped, the same command resumes it")
+        trainer.train(resume_from_checkpoint=str(last) if last else None)
+        workspace.deliver(base.save)
+    state = trainer.state
+    epoch = round(state.best_global_step / state.max_steps * recipe.epochs) if state.best_global_step else recipe.epochs
+    return Trained(labels, epoch, state.best_metric)
+
+
+def _trainer(
+    base: Base, rows: TrainingRows, dev: DevRows | None, recipe: Recipe, device: torch.device, folder: Path
+) -> hf.Trainer:
     arguments = hf.TrainingArguments(
-        output_dir=str(workspace.folder),
+        output_dir=str(folder),
         num_train_epochs=recipe.epochs,
         per_device_train_batch_size=recipe.batch_size,
         per_device_eval_batch_size=recipe.batch_size,
         train_sampling_strategy="sequential",
         learning_rate=recipe.learning_rate,
-        warmup_steps=_WARM_UP_SHARE,
+        warmup_steps=int(_WARM_UP_SHARE * recipe.epochs * len(rows) / recipe.batch_size),
         weight_decay=_WEIGHT_DECAY,
         seed=recipe.seed,
         use_cpu=device.type == "cpu",
@@ -79,23 +95,14 @@ def train(base: Base, corpus: Corpus, dev: Corpus | None, recipe: Recipe, worksp
     trainer = hf.Trainer(
         base.model,
         arguments,
-        data_collator=partial(collate, has_token_types=base.model.config.model_type != "distilbert"),
+        data_collator=partial(collate, has_token_types=base.family.has_token_types),
         train_dataset=rows,
-        eval_dataset=dev_rows,
-        compute_metrics=dev_rows.score if dev_rows else None,
+        eval_dataset=dev,
+        compute_metrics=dev.score if dev else None,
         callbacks=[_Overseer(rows)],
     )
     trainer.remove_callback(hf.PrinterCallback)
-    precision = "bfloat16 products" if arguments.bf16 else "float32"
-    log.info("%s on %s, in %s", f"resuming from {last}" if last else "training", device.type, precision)
-    trainer.train(resume_from_checkpoint=str(last) if last else None)
-
-    with staged(workspace.out) as folder:
-        base.save(folder)
-    workspace.remove()
-    state = trainer.state
-    epoch = round(state.best_global_step / state.max_steps * recipe.epochs) if state.best_global_step else recipe.epochs
-    return Trained(labels, epoch, state.best_metric)
+    return trainer
 
 
 class _Overseer(hf.TrainerCallback):
@@ -125,7 +132,7 @@ class _Overseer(hf.TrainerCallback):
             log.info("epoch %d: %.1f%% right on the dev set", round(state.epoch), 100 * figures["eval_accuracy"])
         if "loss" in figures:
             if not math.isfinite(figures["loss"]):
-                raise ExportError("the loss is no longer finite: try a lower --learning-rate")
+                raise ExportError(f"the loss is no longer finite: delete {args.output_dir}, and lower --learning-rate")
             pace = (self._reported - self._started) / (state.global_step - self._first_step)
             left = timedelta(seconds=round(pace * (state.max_steps - state.global_step)))
             log.info("epoch %.2f of %d: loss %.3f, %s left", state.epoch, args.num_train_epochs, figures["loss"], left)

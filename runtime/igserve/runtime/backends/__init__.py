@@ -1,1 +1,1 @@
-"""What runs a pass: a forward backend for logits, and the Torch path for gradients."""
+"""What runs a pass: the model in Torch or, for predictions, one of the bundle's graphs."""

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.backends.companion import Companion
-from igserve.runtime.inputs.window import Window
+from igserve.runtime.inputs.window import Window, pack
 from igserve.runtime.model.attention import weights_of
-from igserve.runtime.model.packed import PackedBatch
+from igserve.runtime.model.packed import Block, PackedBatch
 from igserve.runtime.scheduler import Lane, Slice
 
 
@@ -44,7 +44,11 @@ class AttentionLane(Lane[Look, list[Floats]]):
     def compute(self, slices: Sequence[Slice[Look]]) -> list[list[Floats]]:
         """For each look, the weights of each of its layers."""
         looks = [piece.item for piece in slices]
-        hidden, blocks = self._companion.start_pass([look.window for look in looks])
+        tokens, xpaths = (
+            torch.from_numpy(ids).to(self._companion.device) for ids in pack([look.window for look in looks])
+        )
+        hidden = self._companion.start_forward(tokens, xpaths, torch.float32)
+        blocks = [Block(1, len(look.window)) for look in looks]
         kept: list[dict[int, Floats]] = [{} for _ in looks]
         seen: list[Tensor] = []
 

@@ -18,16 +18,17 @@ from igserve.runtime.backends.launch import Pass
 from igserve.runtime.model.frozen import FrozenProducts
 from igserve.runtime.model.varlen import VarlenBatch
 
-_GRAPHS_KEPT = 256
+Compute = Callable[..., Sequence[Tensor]]
+Arrays = list[NDArray[Any]]
+
+_MOST_GRAPHS, _MOST_OUTPUT_BYTES = 512, 2**30
 _TOKEN_STEP, _TOKEN_BUCKETS_PER_DOUBLING = 128, 8
 _SMALLEST_TABLE = 64
 
 
 class GraphLauncher:
     def __init__(self, products: FrozenProducts, device: torch.device) -> None:
-        self._products, self._device = products, device
-        self._graphs: dict[Hashable, _Graph] = {}  # least recently used first
-        self._has_run: set[Hashable] = set()
+        self._products, self._graphs = products, _graphs_of(device)
 
     def run(self, work: Pass) -> list[Floats]:
         arrays, longest = in_buckets(work)
@@ -35,62 +36,77 @@ class GraphLauncher:
         def compute(bounds: Tensor, *tensors: Tensor) -> Sequence[Tensor]:
             return work.function(work.setting, VarlenBatch(bounds, longest, self._products), *tensors)
 
-        key = work.function, work.setting, longest, *(array.shape for array in arrays)
-        with torch.cuda.device(self._device), torch.cuda.stream(_stream(self._device)):
-            if (work.function, work.setting) not in self._has_run:
-                compute(*(torch.from_numpy(array).to(self._device) for array in arrays))  # lays out the weights
-                torch.cuda.empty_cache()
-                self._has_run.add((work.function, work.setting))
-            graph = self._graphs.pop(key) if key in self._graphs else _Graph(compute, arrays, self._device)
-            self._graphs[key] = graph
-            if len(self._graphs) > _GRAPHS_KEPT:
-                del self._graphs[next(iter(self._graphs))]
-            return [output.cpu().numpy() for output in graph.replay(arrays)]
+        return self._graphs.run((work.function, work.setting), longest, compute, arrays)
 
 
-def in_buckets(work: Pass) -> tuple[list[NDArray[Any]], int]:
+def in_buckets(work: Pass) -> tuple[Arrays, int]:
     """The rows' bounds and the pass's arrays, padded; and a bound on a row's length."""
     rows, lengths = np.array(work.blocks).T
-    tokens, longest = int(rows @ lengths), _table_bucket(int(lengths.max()))
+    tokens = _token_bucket(int(rows @ lengths))
     bounds = np.cumsum([0, *_padded(lengths.repeat(rows), _table_bucket(int(rows.sum())))], dtype=np.int32)
-    arrays = [bounds, *(_padded(array, _token_bucket(tokens)) for array in work.per_token)]
+    arrays = [bounds, *(_padded(array, tokens) for array in work.per_token)]
     arrays += [_padded(array, _table_bucket(len(array))) for array in work.tables]
-    return arrays, longest
+    return arrays, min(_table_bucket(int(lengths.max())), tokens)
 
 
 class _Graph:
-    """Graphs share their memory, so a replay's outputs last only until the next replay of any."""
-
-    def __init__(self, compute: Callable[..., Sequence[Tensor]], arrays: list[NDArray[Any]], device: torch.device):
-        self._inputs = [torch.from_numpy(array).to(device) for array in arrays]
-        self._graph = torch.cuda.CUDAGraph()
-        self._graph.capture_begin(_pool_owner(device).pool(), capture_error_mode="thread_local")
+    def __init__(self, compute: Compute, inputs: list[Tensor], pool: Any) -> None:
+        self._inputs, self._graph = inputs, torch.cuda.CUDAGraph()
+        torch.cuda.empty_cache()  # a capture cannot reclaim cached memory itself
+        # So that cuBLAS works in the graphs' pool. Its usual workspace is freed when any one graph is.
+        torch._C._cuda_clearCublasWorkspaces()
+        self._graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
-            self._outputs = compute(*self._inputs)
+            self.outputs = compute(*inputs)
         finally:
             self._graph.capture_end()
+            torch._C._cuda_clearCublasWorkspaces()
 
-    def replay(self, arrays: list[NDArray[Any]]) -> Sequence[Tensor]:
+    def replay(self, arrays: Arrays) -> list[Floats]:
         for tensor, array in zip(self._inputs, arrays, strict=True):
             tensor.copy_(torch.from_numpy(array), non_blocking=True)
         self._graph.replay()
-        return self._outputs
+        return [output.cpu().numpy() for output in self.outputs]
+
+
+class _Graphs:
+    """A device's graphs, of all models. They share one pool of memory, which is freed only when they all are."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._stream = device, torch.cuda.Stream(device)  # the default one cannot be captured
+        self._kinds_run: set[Hashable] = set()
+        self._start_afresh()
+
+    def run(self, kind: Hashable, longest: int, compute: Compute, arrays: Arrays) -> list[Floats]:
+        key = kind, longest, *(array.shape for array in arrays)
+        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+            if key not in self._graphs:
+                self._capture(kind, key, compute, [torch.from_numpy(array).to(self._device) for array in arrays])
+            return self._graphs[key].replay(arrays)
+
+    def _capture(self, kind: Hashable, key: Hashable, compute: Compute, inputs: list[Tensor]) -> None:
+        if len(self._graphs) >= _MOST_GRAPHS or self._output_bytes > _MOST_OUTPUT_BYTES:
+            self._start_afresh()
+        try:
+            if kind not in self._kinds_run:
+                compute(*inputs)  # lays out the weights, which a capture must not do
+                self._kinds_run.add(kind)
+            graph = self._graphs[key] = _Graph(compute, inputs, self._pool)
+        except Exception:  # most likely for lack of memory, and a pool never shrinks
+            self._start_afresh()
+            raise
+        self._output_bytes += sum(output.nbytes for output in graph.outputs)
+
+    def _start_afresh(self) -> None:
+        self._graphs: dict[Hashable, _Graph] = {}
+        self._pool, self._output_bytes = torch.cuda.graph_pool_handle(), 0
 
 
 @cache
-def _stream(device: torch.device) -> torch.cuda.Stream:
-    """The default stream cannot be captured."""
-    return torch.cuda.Stream(device)
-
-
-@cache
-def _pool_owner(device: torch.device) -> torch.cuda.CUDAGraph:
-    """A pool lasts only as long as one of its graphs."""
-    graph = torch.cuda.CUDAGraph()
-    graph.capture_begin(capture_error_mode="thread_local")
-    torch.zeros(1, device=device)
-    graph.capture_end()
-    return graph
+def _graphs_of(device: torch.device) -> _Graphs:
+    # Otherwise each larger graph takes new memory, and cannot use what the smaller ones did.
+    torch._C._accelerator_setAllocatorSettings("expandable_segments:True")
+    return _Graphs(device)
 
 
 def _token_bucket(tokens: int) -> int:

@@ -1,6 +1,5 @@
 """Choosing a device, and what fits on it."""
 
-import os
 from collections.abc import Callable
 
 import torch
@@ -16,8 +15,6 @@ _BFLOAT16_FLAGS = ("avx512_bf16", "amx_bf16", "bf16")
 
 
 def choose_device(name: str) -> torch.device:
-    # Otherwise each larger CUDA graph takes new memory, and cannot use what the smaller ones did.
-    os.environ.setdefault("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     kind, _, index = name.partition(":")

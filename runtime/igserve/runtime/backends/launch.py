@@ -29,10 +29,11 @@ class Launcher(Protocol):
 
 
 class EagerLauncher:
-    def __init__(self, products: FrozenProducts) -> None:
+    def __init__(self, products: FrozenProducts, device: torch.device) -> None:
+        self._device = device
         self._attention = partial(attend, products=products)
 
     def run(self, work: Pass) -> list[Floats]:
-        tensors = map(torch.from_numpy, (*work.per_token, *work.tables))
+        tensors = [torch.from_numpy(array).to(self._device) for array in (*work.per_token, *work.tables)]
         outputs = work.function(work.setting, PackedBatch(work.blocks, self._attention), *tensors)
-        return [output.numpy() for output in outputs]
+        return [output.cpu().numpy() for output in outputs]

@@ -34,8 +34,7 @@ class PackedBackend:
     def _forward(self, depth: int | None, batch: Batch, tokens: Tensor, xpaths: Tensor) -> list[Tensor]:
         """With no depth, it goes on to the logits."""
         companion = self._companion
-        companion.products.arithmetic, companion.products.has_half = self._dtype, self._dtype != torch.float32
-        hidden = companion.embedder.packed(tokens, xpaths)
+        hidden = companion.start_forward(tokens, xpaths, self._dtype)
         if depth is None:
             return [companion.logits(hidden, batch)]
         for layer in companion.layers[:depth]:

@@ -1,6 +1,6 @@
-"""Attention on a CPU, in the form that is fastest for the length and the precision.
+"""Attention on a block of rows, in the form that is fastest for the device, the length and the precision.
 
-Torch's fused kernel gains nothing from half precision, and on AMD its float32 products run at half oneDNN's rate.
+On a CPU, Torch's fused kernel gains nothing from half precision, and on AMD its products run at half oneDNN's rate.
 """
 
 from collections.abc import Sequence
@@ -19,6 +19,8 @@ _SHORTEST_FOR_SINGLE_HEADS, _MOST_THREADS_FOR_SINGLE_HEADS = 320, 4  # or one he
 
 def attend(query: Tensor, key: Tensor, value: Tensor, products: FrozenProducts) -> Tensor:
     """On (rows, heads, length, size)."""
+    if not query.is_cpu:
+        return F.scaled_dot_product_attention(query, key, value)
     length, has_few_threads = query.shape[2], torch.get_num_threads() <= _MOST_THREADS_FOR_SINGLE_HEADS
     is_exact = query.dtype == torch.float32 and onednn.supports(torch.float32)
     singly = is_exact and has_few_threads and length >= _SHORTEST_FOR_SINGLE_HEADS

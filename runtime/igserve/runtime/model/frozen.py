@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from igserve.runtime.model import onednn
+from igserve.runtime.model.packed import join
 from igserve.runtime.model.weights import Affine
 
 SPLIT: Final = "split"  # float32 in and out, by bfloat16 products of high and low halves; only on CUDA
@@ -38,8 +39,8 @@ class FrozenLinear(nn.Module):
         super().__init__()
         self.products = products
         self.weights, self.biases = zip(*affines, strict=True)
-        self.product = cache(lambda arithmetic: _prepare(_join(self.weights), _join(self.biases), arithmetic))
-        self.transposed_product = cache(lambda arithmetic: _prepare(_join(self.weights).T, None, arithmetic))
+        self.product = cache(lambda arithmetic: _prepare(join(self.weights), join(self.biases), arithmetic))
+        self.transposed_product = cache(lambda arithmetic: _prepare(join(self.weights).T, None, arithmetic))
 
     def forward(self, inputs: Tensor) -> Any:
         if not inputs.requires_grad:  # autograd's own overhead is a tenth of a short pass
@@ -62,10 +63,6 @@ class _Multiply(torch.autograd.Function):
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
         product = ctx.layer.transposed_product(ctx.layer.products.arithmetic)
         return product(gradients[0]), None  # autograd casts it to the input's dtype
-
-
-def _join(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))
 
 
 def _prepare(weight: Tensor, bias: Tensor | None, arithmetic: Arithmetic) -> Product:

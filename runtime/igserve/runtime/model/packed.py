@@ -39,11 +39,11 @@ class PackedBatch:
             by_head = [tensor.view(rows, -1, heads, head_size).transpose(1, 2) for tensor in inputs]
             context = self.attention(by_head[0], by_head[1], by_head[2])
             contexts.append(context.transpose(1, 2).reshape(-1, heads * head_size))
-        return _join(contexts)
+        return join(contexts)
 
     def first_tokens(self, hidden: Tensor) -> Tensor:
         pieces = zip(_split(hidden, self.token_counts), self.blocks, strict=True)
-        return _join([piece[:: block.length] for piece, block in pieces])
+        return join([piece[:: block.length] for piece, block in pieces])
 
 
 # A lone block skips these two, each of which costs a copy, forward or backward.
@@ -51,5 +51,5 @@ def _split(tensor: Tensor, counts: list[int]) -> Sequence[Tensor]:
     return [tensor] if len(counts) == 1 else torch.split(tensor, counts)
 
 
-def _join(tensors: list[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(tensors)
+def join(tensors: Sequence[Tensor]) -> Tensor:
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))
