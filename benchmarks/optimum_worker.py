@@ -16,7 +16,8 @@ TASKS = {"logits": optimum.ORTModelForSequenceClassification, "last_hidden_state
 
 def optimise(checkpoint: str, output: str, out: str) -> None:
     """Optimum's own export, with its usual O2 fusions."""
-    optimizer = optimum.ORTOptimizer.from_pretrained(TASKS[output].from_pretrained(checkpoint, export=True))
+    exported = TASKS[output].from_pretrained(checkpoint, export=True)  # its files last only as long as it does
+    optimizer = optimum.ORTOptimizer.from_pretrained(exported)
     optimizer.optimize(optimum.AutoOptimizationConfig.O2(), Path(out), file_suffix="")
     transformers.AutoTokenizer.from_pretrained(checkpoint).save_pretrained(out)
 

@@ -56,7 +56,7 @@ class Contest:
         return partial(self.captum, best, steps, autocast)
 
     def run(self, batch_sizes: Sequence[int], steps: int, rounds: int) -> None:
-        """Fixed rules are timed for `steps`, and scaled to 50. The defaults always run in full."""
+        """The loop is timed once, for a fifth of the steps."""
         self.ours(steps=1)
         fixed = {CAPTUM: self.best_captum(batch_sizes, steps, autocast=False)}
         if "bfloat16" in PRECISIONS:
@@ -70,11 +70,13 @@ class Contest:
         loop_steps = max(1, steps // 5)
         (loop_seconds,) = time_in_turns({"loop": partial(self.loop, loop_steps)}, rounds=1)["loop"]
         timed = time_in_turns(fixed | {name: run for name, (run, _) in yardsticks.items()} | {"": self.ours}, rounds)
-        seconds = {"step-by-step loop": [loop_seconds * STEPS / loop_steps]}
-        seconds |= {name: [each * STEPS / steps for each in timed[name]] for name in fixed}
-        seconds[f"igserve, defaults ({self.evaluations:.0f} evaluations)"] = timed[""]
+        seconds = {"step-by-step loop": [loop_seconds * steps / loop_steps]} | {name: timed[name] for name in fixed}
         title = f"{self.model.name}: {len(self.inputs)} inputs of {sum(self.lengths) / len(self.inputs):.0f} tokens"
-        print_timings(f"{title}, {STEPS} steps, timed for {steps}", seconds, CAPTUM, len(self.inputs))
+        print_timings(f"{title}, {steps} steps", seconds, CAPTUM, len(self.inputs))
+        seconds = {CAPTUM: [each * STEPS / steps for each in timed[CAPTUM]], "igserve": timed[""]}
+        print_timings(
+            f"Defaults: {STEPS} steps, and {self.evaluations:.0f} evaluations", seconds, CAPTUM, len(self.inputs)
+        )
 
         operations = steps * sum(machine.gradient_operations(self.model, length) for length in self.lengths)
         for name, (_, yardstick) in yardsticks.items():
@@ -101,14 +103,14 @@ def pairs(bench: Workbench, effort: Effort) -> None:
 
 def window(bench: Workbench, effort: Effort) -> None:
     with _contest(bench, "markuplm-pages", bench.pages("test", 1, seed=7)) as contest:
-        contest.run((1, 2, 4), effort.timed_steps, effort.rounds)
+        contest.run((1, 2, 4), effort.window_steps, min(2, effort.rounds))
 
 
 def short_page(bench: Workbench, effort: Effort) -> None:
     draw = random.Random(0)
     page = Page("".join(f"<div><p>{random_sentence(draw, 8)}</p></div>" for _ in range(6)))
     with _contest(bench, "markuplm-pages", [page]) as contest:
-        steps, loop = max(1, effort.timed_steps // 3), "step-by-step loop, padded to 512"
+        steps, loop = max(1, effort.window_steps // 10), "step-by-step loop, padded to 512"
         stream = partial(contest.client.explain_stream, page)
         contenders = {loop: partial(contest.loop, steps, 512), "igserve, defaults": contest.ours}
         seconds = time_in_turns(contenders | {"igserve, streamed": lambda: deque(stream())}, effort.rounds)

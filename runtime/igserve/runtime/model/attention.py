@@ -13,7 +13,7 @@ from torch import Tensor
 from igserve.runtime.model import onednn
 from igserve.runtime.model.frozen import FrozenProducts
 
-_SHORTEST_FOR_PRODUCTS = 128  # on shorter rows, attention is too small a part for it to matter
+_FEWEST_TOKENS_FOR_PRODUCTS = 128  # each shape needs kernels of its own, which a smaller block does not repay
 _SHORTEST_FOR_SINGLE_HEADS, _MOST_THREADS_FOR_SINGLE_HEADS = 320, 4  # or one head is too little work to share
 
 
@@ -24,7 +24,7 @@ def attend(query: Tensor, key: Tensor, value: Tensor, products: FrozenProducts) 
     length, has_few_threads = query.shape[2], torch.get_num_threads() <= _MOST_THREADS_FOR_SINGLE_HEADS
     is_exact = query.dtype == torch.float32 and onednn.supports(torch.float32)
     singly = is_exact and has_few_threads and length >= _SHORTEST_FOR_SINGLE_HEADS
-    if singly or (products.has_half and length >= _SHORTEST_FOR_PRODUCTS):
+    if singly or (products.has_half and len(query) * length >= _FEWEST_TOKENS_FOR_PRODUCTS):
         context: Tensor = _AsProducts.apply(query, key, value, products, singly)  # type: ignore[no-untyped-call]
         return context
     return F.scaled_dot_product_attention(query.float(), key.float(), value.float())
