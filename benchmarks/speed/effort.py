@@ -14,4 +14,4 @@ class Effort(NamedTuple):
 
 
 FULL = Effort(rounds=3, explained_pairs=8, pairs=192, pages=24, window_steps=50)
-QUICK = Effort(rounds=1, explained_pairs=2, pairs=48, pages=6, window_steps=4)
+QUICK = Effort(rounds=1, explained_pairs=2, pairs=48, pages=6, window_steps=3)

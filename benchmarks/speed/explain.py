@@ -47,10 +47,10 @@ class Contest:
         for window, target in zip(self.windows, self.targets, strict=True):
             self.peer.loop(window, target, steps, padded_length)
 
-    def best_captum(self, batch_sizes: Sequence[int], steps: int, autocast: bool) -> Callable[[], None]:
+    def best_captum(self, batch_sizes: Sequence[int], steps: int, rounds: int, autocast: bool) -> Callable[[], None]:
         sizes = [size for size in batch_sizes if size <= steps]
         trials = {size: partial(self.captum, size, max(sizes), autocast, count=1) for size in sizes}
-        seconds = time_in_turns(trials, rounds=2)
+        seconds = time_in_turns(trials, min(2, rounds))
         best = min(seconds, key=lambda size: min(seconds[size]))
         print(f"Captum's best internal_batch_size of {sizes}{' under autocast' * autocast}: {best}")
         return partial(self.captum, best, steps, autocast)
@@ -58,9 +58,9 @@ class Contest:
     def run(self, batch_sizes: Sequence[int], steps: int, rounds: int) -> None:
         """The loop is timed once, for a fifth of the steps."""
         self.ours(steps=1)
-        fixed = {CAPTUM: self.best_captum(batch_sizes, steps, autocast=False)}
+        fixed = {CAPTUM: self.best_captum(batch_sizes, steps, rounds, autocast=False)}
         if "bfloat16" in PRECISIONS:
-            fixed["Captum, bfloat16 autocast"] = self.best_captum(batch_sizes, steps, autocast=True)
+            fixed["Captum, bfloat16 autocast"] = self.best_captum(batch_sizes, steps, rounds, autocast=True)
         yardsticks = {}
         for name in PRECISIONS:
             self.ours(steps=1, precision=name)  # lays out the weights
