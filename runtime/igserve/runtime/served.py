@@ -150,7 +150,7 @@ class ServedModel:
         heaviest = partial(differentiate, self.probe_lane) if has_head else forward
         budget = self._settings.pass_tokens or token_budget(self.device, heaviest, len(window))
         rows = 1 if self.device.type == "cpu" else max(1, budget // len(window))
-        pace = self._forward_lane.best_seconds_per_token = min(forward(rows), forward(rows))  # the first is slow
+        pace = min(forward(rows), forward(rows))  # the first is slow
         forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, self.attention_lane, *self.hidden_lanes]
         for forward_lane in forward_lanes:
             forward_lane.open(budget, pace)

@@ -52,8 +52,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _exported(source: str, bundle: Path) -> bool:
     """In a process of its own, so that the server keeps none of export's memory or threads."""
+    from igserve.runtime.bundle import MANIFEST
+
     command = [sys.executable, "-m", "igserve.cli", "export", source, f"--out={bundle}"]
-    manifest, weights = bundle / "manifest.json", Path(source, "model.safetensors")
+    manifest, weights = bundle / MANIFEST, Path(source, "model.safetensors")
     is_fresh = manifest.exists() and not (weights.exists() and weights.stat().st_mtime > manifest.stat().st_mtime)
     return is_fresh or not subprocess.call(command, stdout=subprocess.DEVNULL)
 

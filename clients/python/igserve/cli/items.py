@@ -116,10 +116,7 @@ def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
 
 def _pages_in(folder: Path) -> list[Path]:
     """At any depth, and through the folder's own links. Hidden files, as macOS adds them, are passed over."""
-    found = {
-        *folder.rglob("*"),
-        *(path for child in folder.iterdir() if child.is_symlink() for path in child.rglob("*")),
-    }
+    found = [path for child in folder.iterdir() for path in (child, *child.rglob("*"))]
     files = [path for path in sorted(found) if is_page_file(path) and path.is_file()]
     if not (shown := [file for file in files if not any(p.startswith(".") for p in file.relative_to(folder).parts)]):
         raise CommandError(f"{folder} has no pages: their names end in .html, .htm or .xhtml, and perhaps .gz")

@@ -38,7 +38,7 @@ class TrainingRows(Rows):
         self.draw(0)
 
     def draw(self, epoch: int) -> None:
-        """A long page gives no more windows than a short one, and each is as likely as its share of the page."""
+        """However long, a page gives only so many windows, and each is as likely as its share of the page."""
         random, size, count = np.random.default_rng([self._seed, epoch]), self._batch_size, self._windows_per_input
         rows = []
         for (_, windows, shares), label in self._examples:

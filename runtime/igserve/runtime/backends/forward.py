@@ -1,6 +1,5 @@
 """Forward passes: windows to logits or to last hidden states, on any backend."""
 
-import math
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,7 +40,10 @@ def open_backend(name: str, folder: Path, companion: Companion) -> Backend:
 class ForwardLane(Lane[Window, Floats]):
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
-        self.best_seconds_per_token = math.inf
+
+    def open(self, token_budget: int, seconds_per_token: float) -> None:
+        super().open(token_budget, seconds_per_token)
+        self.best_seconds_per_token = seconds_per_token
 
     def compute(self, slices: Sequence[Slice[Window]]) -> Sequence[Floats]:
         started, windows = time.perf_counter(), [piece.item for piece in slices]

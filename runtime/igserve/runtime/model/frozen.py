@@ -43,7 +43,7 @@ class FrozenLinear(nn.Module):
         self.transposed_product = cache(lambda arithmetic: _prepare(join(self.weights).T, None, arithmetic))
 
     def forward(self, inputs: Tensor) -> Any:
-        if not inputs.requires_grad:  # autograd's own overhead is a tenth of a short pass
+        if not inputs.requires_grad:  # a forward pass is spared autograd's overhead
             return self.product(self.products.arithmetic)(inputs)
         return _Multiply.apply(inputs, self)  # type: ignore[no-untyped-call]
 
