@@ -1,5 +1,9 @@
+import json
+from pathlib import Path
+
 from igserve.client import Page, Pair, Text
 
+FILES = Path(__file__).with_name("files")  # small inputs, each of which stands for a kind of trouble
 SHORT_WINDOW = 12
 
 TEXT = Text("A man and  a dog, in the field!")
@@ -19,3 +23,13 @@ def example_for(family):
 
 def token_scores(explanation):
     return [token.score for token in explanation.tokens]
+
+
+def json_lines(output):
+    return [json.loads(line) for line in output.splitlines()]
+
+
+def edit_json(file, **changes):
+    """A change to None removes the key."""
+    merged = json.loads(file.read_bytes()) | changes
+    file.write_text(json.dumps({key: value for key, value in merged.items() if changes.get(key, True) is not None}))

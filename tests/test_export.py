@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import numpy as np
@@ -15,7 +14,7 @@ from benchmarks.synthetic import FAMILIES, TINY, save_checkpoint
 from igserve.client import Client, IgserveError, Pair
 from igserve.export import exporter, graphs
 from igserve.runtime.bundle import ENCODE_GRAPH, Bundle
-from tests.examples import HTML, PAIR
+from tests.examples import HTML, PAIR, edit_json
 
 
 @pytest.fixture
@@ -43,7 +42,7 @@ def state_dict(checkpoints, tmp_path):
 
 def copy_with_config(checkpoint, folder, **changes):
     shutil.copytree(checkpoint, folder)
-    (folder / "config.json").write_text(json.dumps(json.loads((folder / "config.json").read_text()) | changes))
+    edit_json(folder / "config.json", **changes)
     return folder
 
 
@@ -162,7 +161,7 @@ def test_a_graph_that_differs_from_transformers_never_appears(refused, checkpoin
 
 def test_inputs_that_differ_from_transformers_stop_the_export(refused, checkpoints, monkeypatch):
     monkeypatch.setattr("igserve.runtime.inputs.walker._VOID_TAGS", ())
-    refused("different model inputs", checkpoints["markuplm"])
+    refused("make different model inputs", checkpoints["markuplm"])
 
 
 def test_a_missed_fusion_stops_the_export(refused, checkpoints, monkeypatch):

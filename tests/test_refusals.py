@@ -21,7 +21,7 @@ BAD_INPUTS = {
     "no nodes": ("markuplm", Page("plain text")),
     "visible text": ("visible", Page("<script>run()</script>" + " " * 100_000)),
     "too many bytes in the page": ("markuplm", Page("a" * (17 * 2**20))),
-    "characters in the page's XPaths": ("markuplm", Page("<div>a" * 10_000)),
+    "characters in the page's XPaths": ("markuplm", Page(f"<{'x' * 20_000}>" + "<p>a</p>" * 10_000)),
     "not text": ("markuplm", Page(b"\x89PNG\r\n\x1a\n" + bytes(range(256)))),
     "unknown charset 'klingon'": ("markuplm", Page(b"<p>a</p>", charset="klingon")),
     "2 nodes but 1 XPaths": ("markuplm", Page(nodes=["a", "b"], xpaths=["/p"])),

@@ -1,8 +1,7 @@
-"""Loading a checkpoint through transformers: in float32, with no code run from it, and with no weight left random."""
+"""Loading a checkpoint through transformers: in float32, with no code run from it, and no weight random or unused."""
 
-import pickle
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,31 @@ from safetensors.torch import load_file
 
 from igserve.export.errors import ExportError
 from igserve.export.families import FAMILIES, check_supported
+from igserve.export.loading import Overrides, loading, optional_file
+from igserve.export.tokenizer import load_tokenizer
 
-_OTHER_TASKS = ("ForTokenClassification", "ForMultipleChoice")  # their `classifier` can have the very same shape
+# transformers' own heads that are not served. Their `classifier` can have the very shape of a sequence classifier's.
+_OTHER_TASKS = {
+    "ForTokenClassification": "classifier.",
+    "ForMultipleChoice": "classifier.",
+    "ForQuestionAnswering": "qa_outputs.",
+}
+_NOT_FOR_CLASSIFYING = re.compile(
+    r"""cls\.(predictions|seq_relationship)\. | lm_head\. | vocab_(transform|layer_norm|projector)\.  # pre-training
+    | (nrp|ptc)_cls\.  # MarkupLM's pre-training
+    | (roberta\.)?pooler\.dense\.  # which RoBERTa's classifier passes by
+    | (\w+\.)?embeddings\.(position|token_type)_ids  # constants, which older transformers saved""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     model: Any  # a ...ForSequenceClassification
     tokenizer: Any
+    tokenizer_source: str
     labels: tuple[str, ...]  # empty: the checkpoint has no classifier, and `model`'s is random
+    unserved_head: str | None = None  # the class of another task's head, which is left out
 
 
 def quieten_transformers() -> None:
@@ -35,38 +50,63 @@ def name_outputs(model: Any, labels: Sequence[str]) -> None:
     model.config.label2id = {label: index for index, label in enumerate(labels)}
 
 
-def load_checkpoint(source: str, base: str | None, labels: Sequence[str]) -> Checkpoint:
+def load_checkpoint(source: str, base: str | None, labels: Sequence[str], overrides: Overrides) -> Checkpoint:
     """`source` is a hub name, a folder, or a file that holds a bare state dict."""
     if len(set(labels)) < len(labels) or not all(labels):
         raise ExportError(f"--labels must be distinct and not empty: {','.join(labels)}")
     if Path(source).is_file():
         if not (base and labels):
             raise ExportError(f"{source} is a bare state dict: name its base model with --base, and give --labels")
-        return Checkpoint(_load_state_dict(Path(source), base, labels), _load_tokenizer(base), tuple(labels))
-    model, has_head = _load_pretrained(source)
-    own_labels = [str(name) for _, name in sorted(model.config.id2label.items())] if has_head else []
-    if labels and len(labels) != len(own_labels):
-        raise ExportError(f"--labels has {len(labels)} names, and the model has {len(own_labels) or 'no'} outputs")
-    if not labels and len(set(own_labels)) < len(own_labels):
+        model, unserved_head = _load_state_dict(Path(source), base, labels), None
+    else:
+        model, has_head, unserved_head = _load_pretrained(source, overrides)
+        labels = _labels_in_force(labels, model.config.id2label if has_head else {})
+    tokenizer = load_tokenizer(base or source, overrides, getattr(model.config, "type_vocab_size", 1))
+    return Checkpoint(model, tokenizer, base or source, tuple(labels), unserved_head)
+
+
+def _labels_in_force(given: Sequence[str], id2label: dict[int, str]) -> Sequence[str]:
+    own = [str(name) for _, name in sorted(id2label.items())]
+    if given and len(given) != len(own):
+        raise ExportError(f"--labels has {len(given)} names, and the model has {len(own) or 'no'} outputs")
+    if not given and len(set(own)) < len(own):
         raise ExportError("the checkpoint gives two outputs the same label: name them with --labels")
-    return Checkpoint(model, _load_tokenizer(base or source), tuple(labels or own_labels))
+    return given or own
 
 
-def _load_pretrained(source: str) -> tuple[Any, bool]:
+def _load_pretrained(source: str, overrides: Overrides) -> tuple[Any, bool, str | None]:
+    """The model, whether it has a sequence classifier, and the class of any other head."""
     config = _load_config(source)
-    with _loading(source):
+    classes = list(config.architectures or ())
+    if vars(config).pop("auto_map", None):
+        overrides.refuse_custom(f"{source} has code of its own (auto_map in config.json)")
+    if custom := [name for name in classes if not (hasattr(hf, name) or name == "MarkupLMForPretraining")]:
+        overrides.refuse_custom(f"{source} was saved from the custom class {custom[0]}")
+    if optional_file(source, "adapter_config.json"):
+        overrides.refuse_custom(f"{source} has an adapter that is not merged into its weights (adapter_config.json)")
+    with loading(source):
         model, report = hf.AutoModelForSequenceClassification.from_pretrained(
             source, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
-    family = FAMILIES[config.model_type]
-    head = {key for key in report["missing_keys"] if key.startswith((family.head_dense, family.head_out))}
-    _refuse_keys(source, "lacks", set(report["missing_keys"]) - head)
-    return model.eval(), not head and not any(name.endswith(_OTHER_TASKS) for name in config.architectures or ())
+
+    family, missing = FAMILIES[config.model_type], set(report["missing_keys"])
+    head = {key for key in model.state_dict() if key.startswith((family.head_dense, family.head_out))}
+    _refuse_keys(source, "lacks", missing - head)
+    unused = {key for key in report["unexpected_keys"] if not _NOT_FOR_CLASSIFYING.match(key)}
+    if missing:  # half of a head is of no use
+        unused |= {key for key in head - missing if key.startswith(family.head_out)}
+    unserved_head = None
+    for task, prefix in _OTHER_TASKS.items():
+        if classes and classes[0].endswith(task):
+            unserved_head, unused = classes[0], {key for key in unused if not key.startswith(prefix)}
+    if unused:
+        overrides.refuse_custom(f"{source} has {len(unused)} weights that would not be used, such as {min(unused)}")
+    return model.eval(), not (missing or unserved_head), unserved_head
 
 
 def _load_state_dict(file: Path, base: str, labels: Sequence[str]) -> Any:
     config = _load_config(base)
-    with _loading(file):
+    with loading(file):
         is_safetensors = file.suffix == ".safetensors"
         state = load_file(file) if is_safetensors else torch.load(file, map_location="cpu", weights_only=True)
     if not isinstance(state, dict) or "out.weight" not in state:
@@ -91,39 +131,18 @@ def _load_state_dict(file: Path, base: str, labels: Sequence[str]) -> Any:
 def _load_config(source: str) -> Any:
     path = Path(source)
     if path.is_dir() and not (path / "config.json").is_file():
-        raise ExportError(f"{source} is not a checkpoint: it has no config.json")
+        advice = "; merge the adapter into its base, and save that" * (path / "adapter_config.json").is_file()
+        raise ExportError(f"{source} is not a checkpoint: it has no config.json{advice}")
     looks_local = source.startswith((".", "/")) or path.suffix in (".pt", ".pth", ".bin", ".safetensors")
     if looks_local and not path.exists():
         raise ExportError(f"no such file or folder: {source}")
-    with _loading(source):
+    with loading(source):
         settings, _ = hf.PreTrainedConfig.get_config_dict(source)
     check_supported(settings)
-    with _loading(source):
+    with loading(source):
         return hf.AutoConfig.from_pretrained(source, trust_remote_code=False)
-
-
-def _load_tokenizer(source: str) -> Any:
-    advice = "--base names a model to take it from"
-    with _loading(f"the tokenizer of {source} ({advice})"):
-        tokenizer = hf.AutoTokenizer.from_pretrained(source, trust_remote_code=False)
-    # Without its files, transformers makes a tokenizer of special tokens alone, and every word becomes unknown.
-    if len(tokenizer) <= len(tokenizer.all_special_ids) or not hasattr(tokenizer, "backend_tokenizer"):
-        raise ExportError(f"{source} has no tokenizer that the tokenizers library can run; {advice}")
-    return tokenizer
 
 
 def _refuse_keys(source: str | Path, problem: str, keys: Collection[str]) -> None:
     if keys:
         raise ExportError(f"{source} {problem} {len(keys)} weights, such as {min(keys)}")
-
-
-@contextmanager
-def _loading(what: str | Path) -> Iterator[None]:
-    """The loaders raise errors of many kinds, for causes that all lie in the user's files or network."""
-    try:
-        yield
-    except pickle.UnpicklingError as error:
-        raise ExportError(f"cannot load {what}: it is not plain tensors, and unpickling it could run code") from error
-    except Exception as error:
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise ExportError(f"cannot load {what}: {cause}") from error

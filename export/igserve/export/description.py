@@ -1,15 +1,14 @@
 """A checkpoint's manifest and tokenizer, read from the checkpoint itself and never from a family's defaults."""
 
-import json
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import msgspec
-from tokenizers import Tokenizer
 
 from igserve.export.checkpoint import Checkpoint
 from igserve.export.errors import ExportError
 from igserve.export.families import FAMILIES, architecture_of
+from igserve.export.tokenizer import serving_json
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.manifest import (
     Activation,
@@ -17,12 +16,12 @@ from igserve.runtime.manifest import (
     Manifest,
     NodePolicy,
     PagePolicy,
+    Side,
     SpecialTokens,
     XPathVocabulary,
 )
 
 _SHORTEST_WINDOW = 8
-_NEVER_CHOSEN = -1e4
 
 
 @dataclass(frozen=True)
@@ -32,19 +31,23 @@ class Policy:
     nodes: NodePolicy | None = None
     max_length: Annotated[int, msgspec.Meta(ge=_SHORTEST_WINDOW)] | None = None
     max_windows: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    truncation_side: Side | None = None
 
 
-def describe(checkpoint: Checkpoint, flags: Policy) -> Manifest:
+def describe(checkpoint: Checkpoint, policy: Policy) -> Manifest:
     config, tokenizer = checkpoint.model.config, checkpoint.tokenizer
     if len(tokenizer) > config.vocab_size:
         raise ExportError(f"the tokenizer has {len(tokenizer):,} tokens, and the model only {config.vocab_size:,}")
-    policy = _policy_in_force(config, flags)
     positions = config.max_position_embeddings - FAMILIES[config.model_type].first_position(config)
     max_length = policy.max_length or min(positions, tokenizer.model_max_length)
     if max_length > positions:
         raise ExportError(f"max_length is {max_length}, and the model has {positions} positions")
-    pages = None
+    pages, side = None, policy.truncation_side or tokenizer.truncation_side
     if config.model_type == "markuplm":
+        if side == "left":
+            raise ExportError(
+                "truncation_side is left, and pages are read from their start: pass --truncation-side right"
+            )
         pages = PagePolicy(policy.nodes or "all", policy.max_windows, _xpath_vocabulary(tokenizer))
     elif policy.nodes or policy.max_windows:
         raise ExportError(f"nodes and max_windows are settings for page models, and this is {config.model_type}")
@@ -53,26 +56,15 @@ def describe(checkpoint: Checkpoint, flags: Policy) -> Manifest:
         labels=checkpoint.labels,
         activation=_activation(config),
         architecture=architecture_of(checkpoint.model, has_head=bool(checkpoint.labels)),
-        inputs=InputFormat(max_length, _special_tokens(tokenizer, getattr(config, "type_vocab_size", 1)), pages),
+        inputs=InputFormat(max_length, _special_tokens(tokenizer), pages, side),
     )
 
 
 def reader_of(checkpoint: Checkpoint, manifest: Manifest) -> Reader:
-    _keep_control_tokens_out_of_text(checkpoint.tokenizer)
-    return Reader(checkpoint.tokenizer.backend_tokenizer.to_str(), manifest.inputs)
+    return Reader(serving_json(checkpoint.tokenizer), manifest.inputs)
 
 
-def _keep_control_tokens_out_of_text(tokenizer: Any) -> None:
-    """A Unigram vocabulary holds "<s>" as its likeliest piece, and picks it even with special tokens switched off."""
-    spec = json.loads(tokenizer.backend_tokenizer.to_str())
-    if spec["model"]["type"] == "Unigram":
-        for token in tokenizer.all_special_ids:
-            if token < len(spec["model"]["vocab"]):
-                spec["model"]["vocab"][token][1] = _NEVER_CHOSEN
-        tokenizer.backend_tokenizer.model = Tokenizer.from_str(json.dumps(spec)).model
-
-
-def _policy_in_force(config: Any, flags: Policy) -> Policy:
+def policy_in_force(config: Any, flags: Policy) -> Policy:
     try:
         recorded = msgspec.convert(getattr(config, "igserve", {}), dict[str, Any])
         return msgspec.convert(recorded | {k: v for k, v in asdict(flags).items() if v is not None}, Policy)
@@ -87,20 +79,22 @@ def _activation(config: Any) -> Activation:
     return "sigmoid" if config.problem_type == "multi_label_classification" or config.num_labels == 1 else "softmax"
 
 
-def _special_tokens(tokenizer: Any, type_count: int) -> SpecialTokens:
+def _special_tokens(tokenizer: Any) -> SpecialTokens:
     backend = tokenizer.backend_tokenizer
     backend.no_padding()
     backend.no_truncation()
     probe = backend.encode("a", "b")
     specials = [token for token, side in zip(probe.ids, probe.sequence_ids, strict=True) if side is None]
     if len(specials) < 3 or tokenizer.pad_token_id is None:
-        raise ExportError("the tokenizer lacks the start, separator or padding token that these models read")
-    uses_types = "token_type_ids" in tokenizer.model_input_names and type_count > 1
+        raise ExportError(
+            "the tokenizer lacks the start, separator or padding token that these models read; "
+            "if its class adds them, pass --tokenizer-from config"
+        )
     return SpecialTokens(
         start=specials[0],
         between=tuple(specials[1:-1]),
         end=specials[-1],
-        second_type=probe.type_ids[-1] if uses_types else 0,
+        second_type=probe.type_ids[-1] if "token_type_ids" in tokenizer.model_input_names else 0,
         mask=tokenizer.mask_token_id,
         pad=tokenizer.pad_token_id,
     )

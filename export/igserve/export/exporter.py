@@ -10,13 +10,15 @@ from safetensors.torch import save_file
 
 from igserve.export import samples
 from igserve.export.checkpoint import load_checkpoint
-from igserve.export.description import Policy, describe, reader_of
+from igserve.export.description import Policy, describe, policy_in_force, reader_of
 from igserve.export.families import weights_of
 from igserve.export.graphs import write_graphs
 from igserve.export.interchange import write_interchange
+from igserve.export.loading import Overrides
 from igserve.export.oracle import Oracle
 from igserve.export.parity import check_graphs, check_inputs
-from igserve.export.staging import staged
+from igserve.export.staging import naming_write_failures, staged
+from igserve.export.tokenizer import marker_tokens, serving_json
 from igserve.runtime.bundle import TOKENIZER, WEIGHTS, seal
 from igserve.runtime.manifest import Manifest
 
@@ -28,6 +30,8 @@ _SAMPLES_SHOWN = 8
 class Exported(NamedTuple):
     manifest: Manifest
     predictions: dict[str, str]  # a few inputs' labels, by their first windows
+    markers: list[str]
+    unserved_head: str | None
 
 
 def export(
@@ -37,29 +41,34 @@ def export(
     base: str | None = None,
     labels: Sequence[str] = (),
     policy: Policy | None = None,
+    overrides: Overrides | None = None,
     checks: Sequence[samples.Sample] = (),
 ) -> Exported:
-    with staged(out) as folder:
+    overrides = overrides or Overrides()
+    with naming_write_failures(out), staged(out) as folder:
         log.info("loading %s", source)
-        checkpoint = load_checkpoint(source, base, labels)
-        manifest = describe(checkpoint, policy or Policy())
+        checkpoint = load_checkpoint(source, base, labels, overrides)
+        policy = policy_in_force(checkpoint.model.config, policy or Policy())
+        manifest, markers = describe(checkpoint, policy), marker_tokens(checkpoint.tokenizer)
 
         log.info("checking inputs against transformers")
-        reader, oracle = reader_of(checkpoint, manifest), Oracle(checkpoint, manifest.inputs)
-        built_in = samples.PAGES if manifest.inputs.pages else samples.TEXTS
-        checked = [check_inputs(reader, oracle, sample) for sample in [*built_in, *checks]]
+        reader, oracle = reader_of(checkpoint, manifest), Oracle(checkpoint, overrides, policy, manifest.inputs)
+        readable = [*(samples.PAGES if manifest.inputs.pages else samples.TEXTS), *checks]
+        awkward = samples.awkward(markers, manifest.inputs)
+        checked = [check_inputs(reader, oracle, sample) for sample in [*readable, *awkward]]
 
         log.info("writing graphs")
         weights = weights_of(checkpoint.model, has_head=bool(manifest.labels))
-        (folder / TOKENIZER).write_text(reader.tokenizer.to_str(), "utf-8")
+        (folder / TOKENIZER).write_text(serving_json(checkpoint.tokenizer), "utf-8")
         save_file(weights, folder / WEIGHTS)
         fusions = write_graphs(folder, manifest, weights)
         if manifest.labels and not manifest.inputs.pages:
-            write_interchange(folder, checkpoint, has_token_types=manifest.inputs.special.second_type > 0)
+            write_interchange(folder, checkpoint, manifest.inputs)
 
         log.info("checking graphs against transformers")
         parity = check_graphs(folder, manifest, [case for cases in checked for case in cases])
         manifest = seal(folder, replace(manifest, fusions=fusions, parity=parity))
 
-    shown = [cases[0] for cases in checked[:_SAMPLES_SHOWN] if manifest.labels]
-    return Exported(manifest, {case.name: manifest.labels[int(case.logits.argmax())] for case in shown})
+    shown = [cases[0] for cases in checked[: min(len(readable), _SAMPLES_SHOWN)] if manifest.labels]
+    predictions = {case.name: manifest.labels[int(case.logits.argmax())] for case in shown}
+    return Exported(manifest, predictions, markers, checkpoint.unserved_head)

@@ -1,5 +1,6 @@
 """A text model's bundle as a folder that Optimum loads: one graph from ids to logits, and transformers' settings."""
 
+import json
 import tempfile
 from pathlib import Path
 
@@ -8,15 +9,19 @@ from onnx import compose
 
 from igserve.export.checkpoint import Checkpoint, name_outputs
 from igserve.runtime.bundle import CONFIG, EMBED_GRAPH, ENCODE_GRAPH, TOKENIZER_CONFIG, WHOLE_GRAPH
+from igserve.runtime.manifest import InputFormat
 
 
-def write_interchange(folder: Path, checkpoint: Checkpoint, has_token_types: bool) -> None:
-    onnx.save(_whole_graph(folder, has_token_types), folder / WHOLE_GRAPH)
+def write_interchange(folder: Path, checkpoint: Checkpoint, inputs: InputFormat) -> None:
+    onnx.save(_whole_graph(folder, has_token_types=inputs.special.second_type > 0), folder / WHOLE_GRAPH)
     name_outputs(checkpoint.model, checkpoint.labels)
     checkpoint.model.config.to_json_file(folder / CONFIG)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         checkpoint.tokenizer.save_pretrained(scratch)
-        Path(scratch, TOKENIZER_CONFIG).rename(folder / TOKENIZER_CONFIG)
+        settings = json.loads(Path(scratch, TOKENIZER_CONFIG).read_bytes())
+    if settings["tokenizer_class"] == "TokenizersBackend":  # a name that Optimum's older transformers lacks
+        settings["tokenizer_class"] = "PreTrainedTokenizerFast"
+    (folder / TOKENIZER_CONFIG).write_text(json.dumps(settings | {"truncation_side": inputs.truncation_side}, indent=2))
 
 
 def _whole_graph(folder: Path, has_token_types: bool) -> onnx.ModelProto:

@@ -1,4 +1,7 @@
-"""What transformers makes of a raw input, for the parity check to compare against."""
+"""What transformers makes of a raw input, for the parity check to compare against.
+
+It reads the checkpoint's tokenizer files for itself, so that a setting which export has lost shows as a difference.
+"""
 
 import html
 from collections.abc import Iterator
@@ -9,12 +12,16 @@ import numpy as np
 import torch
 import transformers as hf
 from bs4.element import NavigableString, PreformattedString, Script, Stylesheet
+from tokenizers import Tokenizer
 
 from igserve.export.checkpoint import Checkpoint
+from igserve.export.description import Policy
 from igserve.export.families import FAMILIES
+from igserve.export.loading import Overrides, optional_file
+from igserve.export.tokenizer import control_tokens
 from igserve.runtime.arrays import Floats, Ints
-from igserve.runtime.inputs.pages import source_of
-from igserve.runtime.inputs.window import ID_NAMES
+from igserve.runtime.bundle import TOKENIZER
+from igserve.runtime.inputs.pages import decode
 from igserve.runtime.manifest import InputFormat, PagePolicy
 from igserve.v1 import explainer_pb2 as pb
 
@@ -22,46 +29,69 @@ Ids = dict[str, Ints]  # one window's model inputs, by transformers' names
 
 
 class Oracle:
-    def __init__(self, checkpoint: Checkpoint, input_format: InputFormat) -> None:
-        self._model, self._tokenizer = checkpoint.model, checkpoint.tokenizer
-        self._format = input_format
-        # The one deliberate difference from transformers' defaults: a literal "[SEP]" stays text.
-        self._tokenizer.split_special_tokens = True
-        self._tokenizer.backend_tokenizer.encode_special_tokens = True
+    def __init__(self, checkpoint: Checkpoint, overrides: Overrides, policy: Policy, input_format: InputFormat) -> None:
+        self._model, self._format = checkpoint.model, input_format
+        self._tokenizer = hf.AutoTokenizer.from_pretrained(checkpoint.tokenizer_source, trust_remote_code=False)
+        self._backend = self._tokenizer.backend_tokenizer
+        if overrides.tokenizer_from != "config" and (file := optional_file(checkpoint.tokenizer_source, TOKENIZER)):
+            self._backend = Tokenizer.from_file(str(file))
+            # Other files may add tokens, or set how they match.
+            self._backend.add_tokens([token for _, token in sorted(self._tokenizer.added_tokens_decoder.items())])
+        self._backend.no_padding()
+        self._backend.no_truncation()
+        if not input_format.pages:
+            side = policy.truncation_side or self._tokenizer.truncation_side
+            self._backend.enable_truncation(input_format.max_length, direction=side)
+        self._backend.encode_special_tokens = False
+        self._has_token_types = "token_type_ids" in checkpoint.tokenizer.model_input_names
 
-    def windows(self, item: pb.Input) -> list[Ids]:
-        if self._format.pages:
-            return list(self._page_windows(item.page, self._format.pages))
-        texts = (item.pair.first, item.pair.second) if item.HasField("pair") else (item.text,)
-        self._tokenizer.truncation_side = "right"
-        ids = _arrays(self._tokenizer(*texts, truncation=True, max_length=self._format.max_length))
-        if not FAMILIES[self._model.config.model_type].has_token_types:  # though its tokenizer may give some
-            ids.pop("token_type_ids", None)
-        return [ids]
+    def windows(self, item: pb.Input) -> list[Ids] | None:
+        """None if the text spells a control token, which igserve, unlike transformers, reads as text."""
+        if policy := self._format.pages:
+            texts, xpaths = _nodes(decode(item.page).source, policy)
+        else:
+            texts = [item.pair.first, item.pair.second] if item.HasField("pair") else [item.text]
+        if any(token in text for token in control_tokens(self._tokenizer) for text in texts):
+            return None
+        if policy:
+            return list(self._page_windows(texts, xpaths, policy))
+        encoded = self._backend.encode(texts[0], texts[1] if texts[1:] else None)
+        types = {"token_type_ids": np.array(encoded.type_ids)} if self._has_token_types else {}
+        return [{"input_ids": np.array(encoded.ids)} | types]
 
     @torch.no_grad()
     def outputs(self, window: Ids) -> tuple[Floats, Floats]:
         """The last hidden state and the logits."""
-        inputs = {name: torch.from_numpy(ids)[None] for name, ids in window.items()}
+        inputs = {name: torch.from_numpy(ids).long()[None] for name, ids in window.items()}
+        if not FAMILIES[self._model.config.model_type].has_token_types:
+            inputs.pop("token_type_ids", None)
         result = self._model(**inputs, output_hidden_states=True)
         return result.hidden_states[-1][0].numpy(), result.logits[0].numpy()
 
-    def _page_windows(self, page: pb.Page, policy: PagePolicy) -> Iterator[Ids]:
-        source = source_of(page)
-        features = hf.MarkupLMFeatureExtractor()(source)
-        nodes, xpaths = features["nodes"][0], features["xpaths"][0]
-        if policy.nodes == "visible":
-            visible = [index for index, string in enumerate(_strings(source)) if _is_visible(string)]
-            nodes, xpaths = [nodes[index] for index in visible], [xpaths[index] for index in visible]
-        whole = _arrays(self._tokenizer(nodes, xpaths=xpaths, verbose=False))
-        last, room = len(whole["input_ids"]) - 1, self._format.max_length - 2
-        for start in range(1, last, room)[: policy.max_windows]:
-            positions = [0, *range(start, min(start + room, last)), last]
-            yield {name: ids[positions] for name, ids in whole.items()}
+    def _page_windows(self, texts: list[str], xpaths: list[str], policy: PagePolicy) -> Iterator[Ids]:
+        tokenizer, room = self._tokenizer, self._format.max_length - 2
+        tokens: list[tuple[Any, ...]] = []
+        for encoded, xpath in zip(self._backend.encode_batch(texts, add_special_tokens=False), xpaths, strict=True):
+            tags, subscripts = tokenizer.get_xpath_seq(xpath)
+            tokens += [(token, tags, subscripts) for token in encoded.ids]
+        no_xpath = tokenizer.pad_xpath_tags_seq, tokenizer.pad_xpath_subs_seq
+        for start in range(0, len(tokens), room)[: policy.max_windows]:
+            rows = (
+                (tokenizer.cls_token_id, *no_xpath),
+                *tokens[start : start + room],
+                (tokenizer.sep_token_id, *no_xpath),
+            )
+            columns = map(np.array, zip(*rows, strict=True))
+            yield dict(zip(("input_ids", "xpath_tags_seq", "xpath_subs_seq"), columns, strict=True))
 
 
-def _arrays(encoded: Any) -> Ids:
-    return {name: np.array(encoded[name], np.int64) for name in ID_NAMES if name in encoded}
+def _nodes(source: str, policy: PagePolicy) -> tuple[list[str], list[str]]:
+    features = hf.MarkupLMFeatureExtractor()(source)
+    texts, xpaths = features["nodes"][0], features["xpaths"][0]
+    if policy.nodes == "all":
+        return texts, xpaths
+    visible = [index for index, string in enumerate(_strings(source)) if _is_visible(string)]
+    return [texts[index] for index in visible], [xpaths[index] for index in visible]
 
 
 def _strings(source: str) -> Iterator[NavigableString]:

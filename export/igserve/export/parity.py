@@ -1,5 +1,6 @@
 """Checks every graph of a new bundle against transformers, from raw input to logits."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,8 @@ from igserve.runtime.inputs.window import ID_NAMES, Window
 from igserve.runtime.manifest import Manifest
 from igserve.v1 import explainer_pb2 as pb
 
+log = logging.getLogger(__name__)
+
 TOLERANCE = 1e-3
 _BATCH_SIZE = 3  # not the size that the graphs were traced with
 
@@ -40,9 +43,11 @@ def check_inputs(reader: Reader, oracle: Oracle, sample: Sample) -> list[Case]:
         windows = reader.read(sample.input, pb.ReadOptions(truncate=True)).windows
     except InvalidInputError as error:
         raise ExportError(f"cannot check {sample.name}: {error}") from error
-    expected = oracle.windows(sample.input)
+    if (expected := oracle.windows(sample.input)) is None:
+        log.info("%r spells a control token, which stays text, so its ids are not compared", sample.name)
+        expected = [dict(zip(ID_NAMES, window.model_inputs(), strict=False)) for window in windows]
     if len(windows) != len(expected) or not all(map(_same_ids, windows, expected)):
-        raise ExportError(f"igserve and transformers make different model inputs of {sample.name}")
+        raise ExportError(f"igserve and the checkpoint's own tokenizer make different model inputs of {sample.name}")
     return [Case(sample.name, windows[i], *oracle.outputs(expected[i])) for i in sorted({0, len(windows) - 1})]
 
 

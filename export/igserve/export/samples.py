@@ -1,7 +1,10 @@
 """Inputs for the parity check, whose predictions also let a user see that the labels are in the right order."""
 
+import html
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from igserve.runtime.manifest import InputFormat
 from igserve.v1 import explainer_pb2 as pb
 
 
@@ -39,5 +42,20 @@ TEXTS = [
     _pair("A dog runs across a field.", "The dog is asleep indoors."),
     _pair("A dog runs across a field.", "The dog is chasing its owner's ball."),
     _text("What a wonderful café!"),
-    Sample("a text that fills the window", pb.Input(text="The tide came in, and it went out again. " * 60)),
 ]
+_SPELLINGS = "  McDonald's NAÏVE cafe\u0301\tﬁnds Ｗｉｄｅ  №1,\r\n東京で ประเทศ 👍🏽 3.14\u00a0km\u200b. "
+_MARKERS_CHECKED = 20
+
+
+def awkward(markers: Sequence[str], input_format: InputFormat) -> list[Sample]:
+    """Inputs on which each of a tokenizer's settings shows."""
+    marked = "".join(f"a {marker} Dog{marker}runs " for marker in markers[:_MARKERS_CHECKED])
+    short = {"a text in many spellings": _SPELLINGS} | ({"a text with the model's markers": marked} if marked else {})
+    if input_format.pages:
+        return [_page(name, f"<p>{html.escape(text)}") for name, text in short.items()]
+    long = " ".join(map(str, range(input_format.max_length)))  # no part of it is like another
+    return [
+        *(Sample(name, pb.Input(text=text)) for name, text in short.items()),
+        Sample("a text that must be cut", pb.Input(text=long)),
+        Sample("a pair that must be cut", pb.Input(pair=pb.Pair(first="A dog runs.", second=long))),
+    ]

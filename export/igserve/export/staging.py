@@ -1,5 +1,6 @@
 """A bundle is written beside its place and renamed in, so that it is whole or absent."""
 
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,19 @@ from pathlib import Path
 
 from igserve.export.errors import ExportError
 from igserve.runtime.bundle import FILES, MANIFEST, SERVED_FILES
+
+# The writers of Torch, safetensors and tokenizers have no common type of error.
+_WRITE_FAILED = re.compile("No space left|quota exceeded|File too large|write failed|unexpected pos|iostream error")
+
+
+@contextmanager
+def naming_write_failures(folder: Path, advice: str = "") -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ExportError) or not _WRITE_FAILED.search(str(error)):
+            raise
+        raise ExportError(f"cannot write to {folder}: there is no space left{advice}") from error
 
 
 @contextmanager

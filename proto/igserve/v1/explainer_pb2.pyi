@@ -118,7 +118,7 @@ class ReadOptions(_message.Message):
     def __init__(self, truncate: bool = ..., max_windows: _Optional[int] = ..., markup: bool = ...) -> None: ...
 
 class Coverage(_message.Message):
-    __slots__ = ("tokens_read", "tokens_total", "nodes_read", "nodes_total", "windows_read", "windows_total", "hidden_tokens_read")
+    __slots__ = ("tokens_read", "tokens_total", "nodes_read", "nodes_total", "windows_read", "windows_total", "hidden_tokens_read", "tokens_outside_elements", "encoding", "undecodable_characters")
     TOKENS_READ_FIELD_NUMBER: _ClassVar[int]
     TOKENS_TOTAL_FIELD_NUMBER: _ClassVar[int]
     NODES_READ_FIELD_NUMBER: _ClassVar[int]
@@ -126,6 +126,9 @@ class Coverage(_message.Message):
     WINDOWS_READ_FIELD_NUMBER: _ClassVar[int]
     WINDOWS_TOTAL_FIELD_NUMBER: _ClassVar[int]
     HIDDEN_TOKENS_READ_FIELD_NUMBER: _ClassVar[int]
+    TOKENS_OUTSIDE_ELEMENTS_FIELD_NUMBER: _ClassVar[int]
+    ENCODING_FIELD_NUMBER: _ClassVar[int]
+    UNDECODABLE_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
     tokens_read: int
     tokens_total: int
     nodes_read: int
@@ -133,7 +136,10 @@ class Coverage(_message.Message):
     windows_read: int
     windows_total: int
     hidden_tokens_read: int
-    def __init__(self, tokens_read: _Optional[int] = ..., tokens_total: _Optional[int] = ..., nodes_read: _Optional[int] = ..., nodes_total: _Optional[int] = ..., windows_read: _Optional[int] = ..., windows_total: _Optional[int] = ..., hidden_tokens_read: _Optional[int] = ...) -> None: ...
+    tokens_outside_elements: int
+    encoding: str
+    undecodable_characters: int
+    def __init__(self, tokens_read: _Optional[int] = ..., tokens_total: _Optional[int] = ..., nodes_read: _Optional[int] = ..., nodes_total: _Optional[int] = ..., windows_read: _Optional[int] = ..., windows_total: _Optional[int] = ..., hidden_tokens_read: _Optional[int] = ..., tokens_outside_elements: _Optional[int] = ..., encoding: _Optional[str] = ..., undecodable_characters: _Optional[int] = ...) -> None: ...
 
 class Window(_message.Message):
     __slots__ = ("token_count", "node_start", "node_end", "logits")
@@ -186,7 +192,7 @@ class Word(_message.Message):
     def __init__(self, index: _Optional[int] = ..., text: _Optional[str] = ..., part: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ...) -> None: ...
 
 class Node(_message.Message):
-    __slots__ = ("index", "xpath", "text", "token_count", "start", "end", "score", "normalized", "structure_score", "text_score")
+    __slots__ = ("index", "xpath", "text", "token_count", "start", "end", "score", "normalized", "structure_score", "text_score", "xpath_clipped")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     XPATH_FIELD_NUMBER: _ClassVar[int]
     TEXT_FIELD_NUMBER: _ClassVar[int]
@@ -197,6 +203,7 @@ class Node(_message.Message):
     NORMALIZED_FIELD_NUMBER: _ClassVar[int]
     STRUCTURE_SCORE_FIELD_NUMBER: _ClassVar[int]
     TEXT_SCORE_FIELD_NUMBER: _ClassVar[int]
+    XPATH_CLIPPED_FIELD_NUMBER: _ClassVar[int]
     index: int
     xpath: str
     text: str
@@ -207,7 +214,8 @@ class Node(_message.Message):
     normalized: float
     structure_score: float
     text_score: float
-    def __init__(self, index: _Optional[int] = ..., xpath: _Optional[str] = ..., text: _Optional[str] = ..., token_count: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ..., structure_score: _Optional[float] = ..., text_score: _Optional[float] = ...) -> None: ...
+    xpath_clipped: bool
+    def __init__(self, index: _Optional[int] = ..., xpath: _Optional[str] = ..., text: _Optional[str] = ..., token_count: _Optional[int] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., score: _Optional[float] = ..., normalized: _Optional[float] = ..., structure_score: _Optional[float] = ..., text_score: _Optional[float] = ..., xpath_clipped: bool = ...) -> None: ...
 
 class Markup(_message.Message):
     __slots__ = ("source", "elements", "fragments")
@@ -346,7 +354,7 @@ class ExplainRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup")
+    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup", "absolute_total")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     AGAINST_FIELD_NUMBER: _ClassVar[int]
@@ -366,6 +374,7 @@ class ExplainResponse(_message.Message):
     ERROR_ESTIMATE_FIELD_NUMBER: _ClassVar[int]
     CONVERGED_FIELD_NUMBER: _ClassVar[int]
     MARKUP_FIELD_NUMBER: _ClassVar[int]
+    ABSOLUTE_TOTAL_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     target: str
     against: str
@@ -385,7 +394,8 @@ class ExplainResponse(_message.Message):
     error_estimate: float
     converged: bool
     markup: Markup
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ...) -> None: ...
+    absolute_total: float
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., absolute_total: _Optional[float] = ...) -> None: ...
 
 class ExplainStreamRequest(_message.Message):
     __slots__ = ("request",)
@@ -440,17 +450,19 @@ class AttendRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., layers: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[int]] = ..., average_heads: bool = ..., level: _Optional[_Union[Level, str]] = ..., window: _Optional[int] = ...) -> None: ...
 
 class Unit(_message.Message):
-    __slots__ = ("text", "special", "xpath")
+    __slots__ = ("text", "special", "xpath", "xpath_clipped")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     SPECIAL_FIELD_NUMBER: _ClassVar[int]
     XPATH_FIELD_NUMBER: _ClassVar[int]
+    XPATH_CLIPPED_FIELD_NUMBER: _ClassVar[int]
     text: str
     special: bool
     xpath: str
-    def __init__(self, text: _Optional[str] = ..., special: bool = ..., xpath: _Optional[str] = ...) -> None: ...
+    xpath_clipped: bool
+    def __init__(self, text: _Optional[str] = ..., special: bool = ..., xpath: _Optional[str] = ..., xpath_clipped: bool = ...) -> None: ...
 
 class AttendResponse(_message.Message):
-    __slots__ = ("weights", "layers", "heads", "average_heads", "level", "units", "pair_start", "tokens", "unit_of_token", "window", "windows_total", "origin")
+    __slots__ = ("weights", "layers", "heads", "average_heads", "level", "units", "pair_start", "tokens", "unit_of_token", "window", "windows_total", "origin", "coverage")
     WEIGHTS_FIELD_NUMBER: _ClassVar[int]
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     HEADS_FIELD_NUMBER: _ClassVar[int]
@@ -463,6 +475,7 @@ class AttendResponse(_message.Message):
     WINDOW_FIELD_NUMBER: _ClassVar[int]
     WINDOWS_TOTAL_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    COVERAGE_FIELD_NUMBER: _ClassVar[int]
     weights: Tensor
     layers: _containers.RepeatedScalarFieldContainer[int]
     heads: _containers.RepeatedScalarFieldContainer[int]
@@ -475,7 +488,8 @@ class AttendResponse(_message.Message):
     window: int
     windows_total: int
     origin: Origin
-    def __init__(self, weights: _Optional[_Union[Tensor, _Mapping]] = ..., layers: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[int]] = ..., average_heads: bool = ..., level: _Optional[_Union[Level, str]] = ..., units: _Optional[_Iterable[_Union[Unit, _Mapping]]] = ..., pair_start: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., unit_of_token: _Optional[_Iterable[int]] = ..., window: _Optional[int] = ..., windows_total: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    coverage: Coverage
+    def __init__(self, weights: _Optional[_Union[Tensor, _Mapping]] = ..., layers: _Optional[_Iterable[int]] = ..., heads: _Optional[_Iterable[int]] = ..., average_heads: bool = ..., level: _Optional[_Union[Level, str]] = ..., units: _Optional[_Iterable[_Union[Unit, _Mapping]]] = ..., pair_start: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., unit_of_token: _Optional[_Iterable[int]] = ..., window: _Optional[int] = ..., windows_total: _Optional[int] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ...) -> None: ...
 
 class EmbedRequest(_message.Message):
     __slots__ = ("model", "inputs", "read", "level", "layer", "pooling")

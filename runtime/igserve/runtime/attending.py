@@ -33,6 +33,7 @@ class Attending:
 
     async def answer(self, reading: Reading, account: Account) -> Iterator[pb.AttendResponse]:
         reply = self._reply
+        reply.coverage.CopyFrom(reading.coverage)
         reply.windows_total = reading.coverage.windows_total
         reading = reading.of_window(replies.counted_from_zero("window", reply.window, len(reading.windows)))
         (window,) = reading.windows
@@ -59,7 +60,8 @@ class Attending:
             text = first.text if group < 0 else units.text_of(content_index[position] for position in positions)
             unit = reply.units.add(text=text, special=first.special)
             if reading.nodes and reply.level == pb.LEVEL_NODE and group >= 0:
-                unit.xpath = reading.nodes.elements.xpath(reading.nodes.element_of_node[group])
+                elements, element = reading.nodes.elements, reading.nodes.element_of_node[group]
+                unit.xpath, unit.xpath_clipped = elements.xpath(element), elements.is_clipped(element)
         for token in reply.tokens:
             token.window = reply.window
         reply.unit_of_token.extend(unit_of_token.tolist())

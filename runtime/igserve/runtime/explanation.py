@@ -102,6 +102,7 @@ class Explanation:
         reply.special_score = integral.scores[TOTAL, ~self._reading.is_content].sum()
         reply.delta = integral.scores[TOTAL].sum() - (reply.input_score - reply.baseline_score)
         units = Units(self._reading, integral.scores, self._options.top_k)
+        reply.absolute_total = units.absolute_total()
         units.add_to(reply, self._options.levels, self._model.reader.tokenizer)
         if is_final and self._reading.markup:
             reply.markup.CopyFrom(self._reading.markup)

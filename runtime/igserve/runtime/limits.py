@@ -21,7 +21,7 @@ _COUNTED = {
     "text_characters": "characters in the text or pair",
     "page_bytes": "bytes in the page",
     "page_nodes": "elements, or pieces of text, in the page",
-    "page_depth": "nested elements in the page",
+    "page_depth": "nested elements in the page, of those that need an end tag",
     "page_windows": "windows to read, which max_windows can lower",
     "xpath_characters": "characters in the page's XPaths",
     "steps": "steps",

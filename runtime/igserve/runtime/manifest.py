@@ -1,4 +1,4 @@
-"""What a bundle says about itself. A change to these classes is a change to the bundle format."""
+"""What a bundle says about itself. Every released bundle must go on opening, so a new field needs a default."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -6,6 +6,7 @@ from typing import Literal
 FORMAT_VERSION = 1
 
 NodePolicy = Literal["all", "visible"]
+Side = Literal["left", "right"]
 Activation = Literal["softmax", "sigmoid", "none"]
 
 
@@ -53,6 +54,7 @@ class InputFormat:
     max_length: int  # tokens in a window, special ones included
     special: SpecialTokens
     pages: PagePolicy | None  # None: the model reads texts and pairs
+    truncation_side: Side = "right"  # where a long text loses its tokens
 
 
 @dataclass(frozen=True)

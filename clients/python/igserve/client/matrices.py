@@ -24,6 +24,7 @@ class Unit:
     text: str
     special: bool
     xpath: str | None
+    xpath_clipped: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,6 +41,7 @@ class Attention(Viewable):
     window: int
     windows_total: int
     origin: Origin
+    coverage: Coverage
 
     def for_bertviz(self) -> dict[str, Any]:
         """Use it as `bertviz.head_view(**attention.for_bertviz())`."""

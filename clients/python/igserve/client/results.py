@@ -34,6 +34,9 @@ class Coverage:
     windows_read: int
     windows_total: int
     hidden_tokens_read: int
+    tokens_outside_elements: int = 0
+    encoding: str = ""
+    undecodable_characters: int = 0
 
     def summary(self) -> str:
         line = f"Read {self.tokens_read:,} of {self.tokens_total:,} tokens"
@@ -42,7 +45,17 @@ class Coverage:
             line += f", {self.windows_read:,} of {self.windows_total:,} windows"
         if self.hidden_tokens_read:
             line += f"; {self.hidden_tokens_read / self.tokens_read:.0%} of it is script, style or comment"
+        if self.tokens_outside_elements:
+            line += f"; {self.tokens_outside_elements:,} tokens lie outside every element, where no model reads"
         return line
+
+    def decoding_note(self) -> str | None:
+        """None unless the page's bytes were other than clean UTF-8."""
+        if self.encoding in ("", "utf-8") and not self.undecodable_characters:
+            return None
+        count = self.undecodable_characters
+        lost = f", and {count:,} character{'s' * (count > 1)} could not be decoded" if count else ""
+        return f"read as {self.encoding}{lost}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +101,7 @@ class Node:
     normalized: float | None
     structure_score: float | None
     text_score: float | None
+    xpath_clipped: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,14 +164,15 @@ class Explanation(Viewable):
     words: list[Word]
     nodes: list[Node]
     markup: Markup | None
+    absolute_total: float = 0
 
     def cautions(self) -> list[str]:
         """Reasons to doubt the scores, in words."""
         cautions = []
         if self.converged is False:
             cautions.append(f"This answer did not converge to {self.tolerance:.2%}: allow more steps, or more time.")
-        pulls = sum(abs(unit.score or 0) for unit in self.nodes or self.words or self.tokens)
-        if abs(self.input_score - self.baseline_score) < max(_SMALLEST_CHANGE, _SMALLEST_NET_SHARE * pulls):
+        change = abs(self.input_score - self.baseline_score)
+        if change < max(_SMALLEST_CHANGE, _SMALLEST_NET_SHARE * self.absolute_total):
             cautions.append(
                 "The input and the baseline score almost the same, so these scores mean little. Try another baseline."
             )

@@ -9,33 +9,37 @@ import transformers as hf
 from torch import nn
 
 from igserve.export.checkpoint import load_checkpoint, name_outputs
-from igserve.export.description import Policy, describe, reader_of
+from igserve.export.description import Policy, describe, policy_in_force, reader_of
 from igserve.export.errors import ExportError
 from igserve.export.families import FAMILIES
+from igserve.export.loading import Overrides
 
 log = logging.getLogger(__name__)
 
 
 class Base:
-    def __init__(self, source: str, flags: Policy, seed: int) -> None:
+    def __init__(self, source: str, flags: Policy, seed: int, overrides: Overrides | None = None) -> None:
         if Path(source).is_file():
             raise ExportError(f"--base names a hub model or a folder, and {source} is a file")
         hf.set_seed(seed)  # a missing head is drawn at random
         self.source = source
-        self._checkpoint = load_checkpoint(source, None, ())
+        self._checkpoint = load_checkpoint(source, None, (), overrides or Overrides())
         self.model, self.labels = self._checkpoint.model, self._checkpoint.labels
         self.family = FAMILIES[self.model.config.model_type]
         self.reads_pages = self.model.config.model_type == "markuplm"
         policy = replace(flags, nodes=flags.nodes or "visible") if self.reads_pages else flags
         self.model.config.igserve = {}  # the base's own policy was for its own data
-        self.reader = reader_of(self._checkpoint, describe(self._checkpoint, policy))
+        self.reader = reader_of(
+            self._checkpoint, describe(self._checkpoint, policy_in_force(self.model.config, policy))
+        )
         policy = replace(policy, max_length=self.reader.format.max_length)
+        self._checkpoint.tokenizer.truncation_side = self.reader.format.truncation_side
         self.model.config.igserve = {name: value for name, value in asdict(policy).items() if value}
 
     def give_labels(self, labels: Collection[str]) -> list[str]:
         """Returns them in the outputs' order. A classifier with these very labels is kept, and any other replaced."""
         config, own = self.model.config, self.labels
-        ordered = list(own) if set(own) == set(labels) else sorted(labels)
+        ordered = list(own) if set(own) == set(labels) else sorted(labels, key=_numbers_in_order)
         if tuple(ordered) != own:
             log.info("the classifier is new: the base has %s", "other labels" if own else "none")
             place = self.family.head_out
@@ -52,3 +56,8 @@ class Base:
         tokenizer = self._checkpoint.tokenizer
         inputs = hf.MarkupLMProcessor(hf.MarkupLMFeatureExtractor(), tokenizer) if self.reads_pages else tokenizer
         inputs.save_pretrained(folder)
+
+
+def _numbers_in_order(label: str) -> tuple[int, str]:
+    """So that "10" comes after "9", and a label that counts from 0 is its output's own number."""
+    return len(label) if label.isdecimal() else 0, label

@@ -23,14 +23,16 @@ class Corpus:
         self.digest = hashlib.sha256()
         self.tokens = self.tokens_past_one_window = self.inputs_past_one_window = 0
 
-    def add(self, item: pb.Input, label: str) -> None:
+    def add(self, item: pb.Input, label: str) -> pb.Coverage:
         reading = self._reader.read(item, pb.ReadOptions(truncate=True))
         self.examples.append(Example(label, reading.windows, reading.window_shares))
         self.digest.update(item.SerializeToString() + label.encode())
-        excess = reading.coverage.tokens_total - int(reading.windows[0].is_content.sum())
-        self.tokens += reading.coverage.tokens_total
+        tokens = reading.coverage.tokens_total - reading.coverage.tokens_outside_elements
+        excess = tokens - int(reading.windows[0].is_content.sum())
+        self.tokens += tokens
         self.tokens_past_one_window += excess
         self.inputs_past_one_window += excess > 0
+        return reading.coverage
 
     def label_counts(self) -> dict[str, int]:
         return dict(sorted(Counter(example.label for example in self.examples).items()))

@@ -17,6 +17,7 @@ from igserve.export.finetuning.base import Base
 from igserve.export.finetuning.corpus import Corpus
 from igserve.export.finetuning.datasets import DevRows, TrainingRows, collate
 from igserve.export.finetuning.workspace import Workspace
+from igserve.export.staging import naming_write_failures
 from igserve.runtime.backends.device import choose_device, is_faster_in_bfloat16
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,10 @@ def train(
     settings = {"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe)
     rows = TrainingRows(corpus, labels, recipe.windows_per_page, recipe.batch_size, recipe.seed)
     dev_rows = DevRows(dev, labels) if dev else None
-    with workspace.resuming(settings) as last:
+    with (
+        naming_write_failures(workspace.folder, "; make room, and repeat the command"),
+        workspace.resuming(settings) as last,
+    ):
         trainer = _trainer(base, rows, dev_rows, recipe, device, workspace.folder)
         precision = "bfloat16 products" if trainer.args.bf16 else "float32"
         log.info("%s on %s, in %s", f"resuming from {last}" if last else "training", device.type, precision)
@@ -66,10 +70,17 @@ def train(
     return Trained(labels, epoch, state.best_metric)
 
 
+class _Arguments(hf.TrainingArguments):
+    @property
+    def train_batch_size(self) -> int:
+        """Several GPUs share one batch. With one each, the steps and so the warm-up would depend on the machine."""
+        return self.per_device_train_batch_size
+
+
 def _trainer(
     base: Base, rows: TrainingRows, dev: DevRows | None, recipe: Recipe, device: torch.device, folder: Path
 ) -> hf.Trainer:
-    arguments = hf.TrainingArguments(
+    arguments = _Arguments(
         output_dir=str(folder),
         num_train_epochs=recipe.epochs,
         per_device_train_batch_size=recipe.batch_size,

@@ -12,6 +12,7 @@ from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.attribution.path import STRUCTURE, TOTAL
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.inputs.window import NO_NODE
+from igserve.runtime.inputs.words import Word, disjoint_spans, find_words
 from igserve.v1 import explainer_pb2 as pb
 
 Unit = TypeVar("Unit", pb.Token, pb.Word, pb.Node)
@@ -26,7 +27,6 @@ class Units:
         self._scores = scores
         self._top_k = top_k
         self._is_content = reading.is_content
-        self._spans: list[list[int]] = reading.tokens.spans.tolist()
         self._fragment_of_token: list[int] = reading.tokens.fragments.tolist()
 
     def add_to(self, reply: Reply, levels: Collection[pb.Level], tokenizer: Tokenizer) -> None:
@@ -53,18 +53,15 @@ class Units:
         return self._select(token, len(ids), None if self._scores is None else self._scores[TOTAL])
 
     def words(self) -> Iterator[pb.Word]:
-        firsts = self._first_tokens_of_words
-        ends = [*firsts[1:], len(self._spans)]
         part_of_fragment, fragment_offsets = self._fragment_places
 
         def word(index: int) -> pb.Word:
-            first, fragment = firsts[index], self._fragment_of_token[firsts[index]]
-            text = self._text(first, ends[index] - 1).lstrip()
-            start = fragment_offsets[fragment] + self._spans[ends[index] - 1][1] - len(text)
-            text = text.rstrip()
+            own = self._words[index]
+            fragment = self._fragment_of_token[own.first_token]
+            text, start = self._reading.fragments[fragment][own.start : own.end], fragment_offsets[fragment] + own.start
             return pb.Word(text=text, part=part_of_fragment[fragment], start=start, end=start + len(text))
 
-        return self._select(word, len(firsts), self._sums(self.word_of_token, len(firsts)))
+        return self._select(word, len(self._words), self._sums(self.word_of_token, len(self._words)))
 
     def nodes(self) -> Iterator[pb.Node]:
         if (nodes := self._reading.nodes) is None:
@@ -80,7 +77,8 @@ class Units:
 
         def node(index: int) -> pb.Node:
             element = nodes.element_of_node[index]
-            unit = pb.Node(xpath=elements.xpath(element), text=" ".join(texts[index]), token_count=token_counts[index])
+            unit = pb.Node(text=" ".join(texts[index]), token_count=token_counts[index])
+            unit.xpath, unit.xpath_clipped = elements.xpath(element), elements.is_clipped(element)
             if elements.starts:
                 unit.start, unit.end = elements.starts[element], elements.ends[element]
             if totals is not None and structures is not None:
@@ -92,7 +90,7 @@ class Units:
     @property
     def word_of_token(self) -> Ints:
         """This and the next: for each content token."""
-        firsts = self._first_tokens_of_words
+        firsts = [word.first_token for word in self._words]
         return np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(self._spans)))
 
     @property
@@ -103,6 +101,11 @@ class Units:
         """Of all nodes, whatever `top_k` keeps."""
         sums = self._sums(self.node_of_token, self._reading.coverage.nodes_read)
         return [] if sums is None else sums.tolist()
+
+    def absolute_total(self) -> float:
+        """Of all nodes' scores or, outside pages, all words'."""
+        sums = self.node_scores() if self._reading.nodes else self._sums(self.word_of_token, len(self._words))
+        return 0.0 if sums is None else float(np.abs(sums).sum())
 
     def text_of(self, tokens: Iterable[int]) -> str:
         """Of these content tokens, which may lie in several fragments."""
@@ -134,19 +137,12 @@ class Units:
         return fragment[self._spans[first_token][0] : self._spans[last_token][1]]
 
     @cached_property
-    def _first_tokens_of_words(self) -> list[int]:
-        """Words are the tokenizer's, except that bare white space joins a neighbour, so that no score is lost."""
-        tokens = self._reading.tokens
-        starts_fragment = np.diff(tokens.fragments, prepend=-1) != 0
-        starts = np.flatnonzero(starts_fragment | (np.diff(tokens.words, prepend=-1) != 0)).tolist()
-        firsts, has_text = [], False
-        for first, end in zip(starts, [*starts[1:], len(tokens.ids)], strict=True):
-            is_text = bool(self._text(first, end - 1).strip())
-            if starts_fragment[first] or (is_text and has_text):
-                firsts.append(first)
-                has_text = False
-            has_text |= is_text
-        return firsts
+    def _spans(self) -> list[list[int]]:
+        return disjoint_spans(self._reading.tokens, self._reading.fragments)
+
+    @cached_property
+    def _words(self) -> list[Word]:
+        return find_words(self._reading.tokens, self._reading.fragments, self._spans)
 
     @property
     def _fragment_places(self) -> tuple[list[int], list[int]]:

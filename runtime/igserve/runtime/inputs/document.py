@@ -1,7 +1,7 @@
 """A page as a table of elements and a list of text fragments."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from igserve.runtime import limits
@@ -10,6 +10,13 @@ from igserve.runtime.errors import InvalidInputError
 ROOT = -1
 HIDDEN_TAGS = frozenset({"script", "style"})
 
+# Valid HTML leaves these unclosed, and then each one nests in the one before it.
+_OPTIONAL_END_TAGS = frozenset({
+    "caption", "colgroup", "dd", "dt", "li", "optgroup", "option", "p", "rp", "rt", "tbody", "td", "tfoot", "th",
+    "thead", "tr",
+})  # fmt: skip
+_DEEPEST_WHOLE_XPATH = 512
+_FIRST_STEPS, _LAST_STEPS = 64, 4  # of a clipped path; the former include the 50 that MarkupLM reads
 _XPATH_STEP = re.compile(r"([^\[\]]+)(?:\[(\d{1,9})\])?")
 
 
@@ -22,17 +29,47 @@ class Elements:
     subscripts: list[int] = field(default_factory=list)  # from 1 among siblings of one tag; 0 if it has none
     starts: list[int] = field(default_factory=list)  # in the source; empty if there is none
     ends: list[int] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)  # from 1
+    _nestings: list[int] = field(default_factory=list)  # the depth, less the elements that need no end tag
+    _heads: list[int] = field(default_factory=list)  # the element itself, or where a clipped path's first part ends
     _last_xpath: str = ""
     _lengths_in_last_xpath: dict[int, int] = field(default_factory=lambda: {ROOT: 0})  # outermost element first
 
     def add(self, parent: int, tag: str, subscript: int) -> int:
-        limits.check("page_nodes", len(self.tags) + 1)
+        element = len(self.tags)
+        depth, nesting = (0, 0) if parent == ROOT else (self.depths[parent], self._nestings[parent])
+        nesting += tag not in _OPTIONAL_END_TAGS
+        limits.check("page_nodes", element + 1)
+        limits.check("page_depth", nesting)
         self.parents.append(parent)
         self.tags.append(tag)
         self.subscripts.append(subscript)
-        return len(self.tags) - 1
+        self.depths.append(depth + 1)
+        self._nestings.append(nesting)
+        self._heads.append(element if depth < _FIRST_STEPS else self._heads[parent])
+        return element
+
+    def is_clipped(self, element: int) -> bool:
+        return self.depths[element] > _DEEPEST_WHOLE_XPATH
 
     def xpath(self, element: int) -> str:
+        """A very deep one has the number of its middle steps in their place, so that replies grow linearly."""
+        if not self.is_clipped(element):
+            return self._whole_xpath(element)
+        return self._whole_xpath(self._heads[element]) + self._clipped_end(element)
+
+    def check_xpath_characters(self, elements: Iterable[int]) -> None:
+        lengths: list[int] = []
+        for element, parent in enumerate(self.parents):
+            lengths.append(len(self._step(element)) + (0 if parent == ROOT else lengths[parent]))
+        total = 0
+        for each in elements:
+            total += (
+                lengths[self._heads[each]] + len(self._clipped_end(each)) if self.is_clipped(each) else lengths[each]
+            )
+            limits.check("xpath_characters", total)
+
+    def _whole_xpath(self, element: int) -> str:
         """In time that goes with the distance from the last one asked for, and not with the depth."""
         steps, lengths = [], self._lengths_in_last_xpath
         while element not in lengths:
@@ -46,11 +83,11 @@ class Elements:
         self._last_xpath = self._last_xpath[:shared] + "".join(step for _, step in reversed(steps))
         return self._last_xpath
 
-    def xpath_lengths(self) -> list[int]:
-        lengths: list[int] = []
-        for element, parent in enumerate(self.parents):
-            lengths.append(len(self._step(element)) + (0 if parent == ROOT else lengths[parent]))
-        return lengths
+    def _clipped_end(self, element: int) -> str:
+        last_steps = ""
+        for _ in range(_LAST_STEPS):
+            last_steps, element = self._step(element) + last_steps, self.parents[element]
+        return f"/…{self.depths[element] - _FIRST_STEPS}…{last_steps}"
 
     def _step(self, element: int) -> str:
         tag, subscript = self.tags[element], self.subscripts[element]
@@ -84,9 +121,7 @@ def from_extracted(texts: Sequence[str], xpaths: Sequence[str]) -> Document:
     children: dict[tuple[int, str], int] = {}
     for index, (text, xpath) in enumerate(zip(texts, xpaths, strict=True)):
         element = ROOT
-        steps = [*filter(None, map(str.strip, xpath.split("/")))]
-        limits.check("page_depth", len(steps))
-        for step in steps:
+        for step in filter(None, map(str.strip, xpath.split("/"))):
             if (element, step) not in children:
                 if not (match := _XPATH_STEP.fullmatch(step)):
                     raise InvalidInputError(f"node {index} has an XPath step that is not tag or tag[number]: {step!r}")

@@ -1,31 +1,27 @@
 """A request's input to a Reading, for one model."""
 
+import math
 from typing import Self
 
 import numpy as np
-from tokenizers import Encoding, Tokenizer
 
 from igserve.runtime import limits
 from igserve.runtime.arrays import Ints
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.markup import describe_markup
 from igserve.runtime.inputs.pages import to_document
-from igserve.runtime.inputs.reading import Nodes, Reading, Tokens
+from igserve.runtime.inputs.reading import Nodes, Reading
+from igserve.runtime.inputs.tokenizing import open_tokenizer, tokenize
 from igserve.runtime.inputs.window import NO_NODE, Window
 from igserve.runtime.inputs.xpath_ids import XPathTable, xpath_table
 from igserve.runtime.manifest import InputFormat, PagePolicy
 from igserve.v1 import explainer_pb2 as pb
 
-_SHORTEST_FOR_THREADS = 1000  # characters; waking the tokenizer's threads takes longer than encoding these
-
 
 class Reader:
     def __init__(self, tokenizer_json: str, input_format: InputFormat) -> None:
         self.format = input_format
-        self.tokenizer = Tokenizer.from_str(tokenizer_json)
-        self.tokenizer.no_padding()
-        self.tokenizer.no_truncation()  # windows are cut here: some releases of tokenizers lose their overflow
-        self.tokenizer.encode_special_tokens = True  # a literal "[SEP]" stays text
+        self.tokenizer = open_tokenizer(tokenizer_json)
 
     def __reduce__(self) -> tuple[type[Self], tuple[str, InputFormat]]:
         # A pickled Tokenizer forgets `encode_special_tokens`.
@@ -57,7 +53,7 @@ class Reader:
     def _read_texts(self, kind: str, sides: dict[str, str], truncate: bool) -> Reading:
         texts = list(sides.values())
         limits.check("text_characters", sum(map(len, texts)))
-        encodings, counts = self._encode(texts)
+        tokens, counts = tokenize(self.tokenizer, texts)
         for (name, text), count in zip(sides.items(), counts, strict=True):
             if not count or text.isspace():
                 raise InvalidInputError(f"the {name} is empty")
@@ -69,24 +65,26 @@ class Reader:
                 raise InvalidInputError(
                     f"the {kind} is too long: it has {total:,} tokens, and {room} fit; set truncate to cut it"
                 )
-            counts = _cut_longer_first(counts, room)
-        tokens = Tokens.first_of(encodings, counts)
+            kept = _cut_longer_first(counts, room)
+            firsts = counts.cumsum() - (kept if self.format.truncation_side == "left" else counts)
+            tokens, counts = tokens[np.concatenate(list(map(np.arange, firsts, firsts + kept)))], kept
         window = self._window(np.split(tokens.ids, counts[:-1]), NO_NODE, None)
         coverage = pb.Coverage(tokens_read=len(tokens.ids), tokens_total=total, windows_read=1, windows_total=1)
         return Reading(texts, tokens, [window], None, coverage)
 
     def _read_page(self, page: pb.Page, policy: PagePolicy, options: pb.ReadOptions) -> Reading:
-        document = to_document(page, policy.nodes)
-        encodings, counts = self._encode(document.fragments)
+        document, decoded = to_document(page, policy.nodes)
+        room, max_windows = self.format.max_length - 2, options.max_windows or policy.max_windows or math.inf
+        tokens, counts = tokenize(
+            self.tokenizer, document.fragments, room * min(max_windows, limits.LIMITS.page_windows)
+        )
         if not (total := int(counts.sum())):
             text = "visible text" if policy.nodes == "visible" else "text"
             raise InvalidInputError(f"the page has no nodes: none of its HTML elements holds {text}")
 
-        room, max_windows = self.format.max_length - 2, options.max_windows or policy.max_windows
-        budget = min(total, room * max_windows) if max_windows else total
+        budget = int(min(total, room * max_windows))
         limits.check("page_windows", -(-budget // room))
         counts_read = np.diff(np.minimum(counts.cumsum(), budget), prepend=0)
-        tokens = Tokens.first_of(encodings, counts_read)
         last = int(tokens.fragments[-1])
         fragments = document.fragments[: last + 1]
         if counts_read[last] < counts[last]:
@@ -95,15 +93,19 @@ class Reader:
         numbers: dict[int, int] = {}
         node_of_fragment = np.array([numbers.setdefault(owner, len(numbers)) for owner in document.owners[: last + 1]])
         nodes = Nodes(document.elements, list(numbers), node_of_fragment)
-        lengths = document.elements.xpath_lengths()
-        limits.check("xpath_characters", sum(lengths[element] for element in numbers))
+        document.elements.check_xpath_characters(numbers)
 
         table = xpath_table(document.elements, nodes.element_of_node, policy.xpaths)
         pieces = [slice(start, start + room) for start in range(0, budget, room)]
         windows = [self._window([tokens.ids[p]], node_of_fragment[tokens.fragments[p]], table) for p in pieces]
+        strays = [text for _, text in document.strays]
+        outside = int(tokenize(self.tokenizer, strays, most=0)[1].sum()) if strays else 0
         coverage = pb.Coverage(
             tokens_read=budget,
-            tokens_total=total,
+            tokens_total=total + outside,
+            tokens_outside_elements=outside,
+            encoding=decoded.encoding,
+            undecodable_characters=decoded.undecodable,
             nodes_read=len(numbers),
             nodes_total=len(set(document.owners)),
             windows_read=len(windows),
@@ -112,13 +114,6 @@ class Reader:
         )
         markup = describe_markup(document, fragments, numbers) if options.markup else None
         return Reading(fragments, tokens, windows, nodes, coverage, markup)
-
-    def _encode(self, fragments: list[str]) -> tuple[list[Encoding], Ints]:
-        if sum(map(len, fragments)) < _SHORTEST_FOR_THREADS:
-            encodings = [self.tokenizer.encode(fragment, add_special_tokens=False) for fragment in fragments]
-        else:  # unlike `encode`, this frees the GIL
-            encodings = self.tokenizer.encode_batch(fragments, add_special_tokens=False)
-        return encodings, np.array([len(encoding) for encoding in encodings], np.int64)
 
     def _window(self, sides: list[Ints], content_nodes: Ints | int, xpaths: XPathTable | None) -> Window:
         special, is_pair = self.format.special, len(sides) == 2

@@ -1,43 +1,15 @@
 """An input after tokenising: the windows for the model, and the way back from them to the user's text."""
 
-from dataclasses import dataclass, fields, replace
-from itertools import chain
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from tokenizers import Encoding
 
 from igserve.runtime.arrays import Flags, Floats, Ints
 from igserve.runtime.inputs.document import Elements
+from igserve.runtime.inputs.tokenizing import Tokens
 from igserve.runtime.inputs.window import Window
 from igserve.v1 import explainer_pb2 as pb
-
-
-@dataclass(frozen=True)
-class Tokens:
-    """Columns, a row for each content token."""
-
-    ids: Ints
-    fragments: Ints
-    words: Ints  # the tokenizer's word number within the fragment
-    spans: Ints  # (tokens, 2), in the fragment
-
-    @classmethod
-    def first_of(cls, encodings: list[Encoding], counts: Ints) -> Self:
-        """The first `counts[i]` tokens of each fragment `i`."""
-        kept = [(encoding, count) for encoding, count in zip(encodings, counts.tolist(), strict=True) if count]
-        ids = chain.from_iterable(encoding.ids[:count] for encoding, count in kept)
-        words = chain.from_iterable(encoding.word_ids[:count] for encoding, count in kept)
-        spans = chain.from_iterable(encoding.offsets[:count] for encoding, count in kept)
-        return cls(
-            ids=np.fromiter(ids, np.int32),
-            fragments=np.repeat(np.arange(len(counts), dtype=np.int32), counts),
-            words=np.fromiter(words, np.int32),
-            spans=np.fromiter(chain.from_iterable(spans), np.int32).reshape(-1, 2),
-        )
-
-    def __getitem__(self, rows: slice) -> Self:
-        return type(self)(*(getattr(self, column.name)[rows] for column in fields(self)))
 
 
 @dataclass(frozen=True)

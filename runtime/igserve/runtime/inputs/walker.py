@@ -5,11 +5,12 @@ none are implied, and text is unescaped twice. So this follows that tree, and no
 """
 
 import html
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from html.entities import html5
 from html.parser import HTMLParser
 
-from igserve.runtime import limits
 from igserve.runtime.inputs.document import HIDDEN_TAGS, ROOT, Document
 from igserve.runtime.manifest import NodePolicy
 
@@ -17,13 +18,38 @@ _VOID_TAGS = frozenset({
     "area", "base", "basefont", "bgsound", "br", "col", "command", "embed", "frame", "hr", "image", "img", "input",
     "isindex", "keygen", "link", "menuitem", "meta", "nextid", "param", "source", "spacer", "track", "wbr",
 })  # fmt: skip
+_NUMBER = re.compile(r"[xX]([0-9a-fA-F]+)|[0-9]+")
+_FREE_RESCANS = 10_000  # characters
 
 
 def parse(source: str, policy: NodePolicy) -> Document:
     return _Walker(source, policy).walk()
 
 
+def _without_rescans(parse_one: Callable[..., int]) -> Callable[..., int]:
+    """Older Pythons search to the page's end for the end of a tag or comment, make text of one that has none, and
+    search again for the next. Once that has cost two readings of the page, the rest of its kind are text at once."""
+
+    def bounded(walker: "_Walker", start: int) -> int:
+        rest = walker.rawdata
+        if walker.searched_in_vain[parse_one] <= 2 * len(walker.source) + _FREE_RESCANS:
+            if (end := parse_one(walker, start)) < 0:
+                walker.searched_in_vain[parse_one] += len(rest) - start
+            return end
+        end = rest.find(">", start) + 1 if walker.position < walker.last_bracket else rest.find("<", start + 1)
+        walker.handle_data(rest[start : (end := max(end, start + 1))])
+        return end
+
+    return bounded
+
+
 class _Walker(HTMLParser):
+    parse_starttag = _without_rescans(HTMLParser.parse_starttag)
+    parse_endtag = _without_rescans(HTMLParser.parse_endtag)
+    parse_comment = _without_rescans(HTMLParser.parse_comment)
+    parse_pi = _without_rescans(HTMLParser.parse_pi)
+    parse_html_declaration = _without_rescans(HTMLParser.parse_html_declaration)
+
     def __init__(self, source: str, policy: NodePolicy) -> None:
         super().__init__(convert_charrefs=False)
         self.source = source
@@ -36,6 +62,8 @@ class _Walker(HTMLParser):
         self.latest_children: dict[tuple[int, str], int] = {}
         self.pending_text: list[str] = []
         self.position = 0  # in the source, of what is being handled
+        self.last_bracket = source.rfind(">")
+        self.searched_in_vain: defaultdict[object, int] = defaultdict(int)  # characters, by the method that searched
 
     def walk(self) -> Document:
         self.feed(self.source)
@@ -61,7 +89,6 @@ class _Walker(HTMLParser):
         if tag in _VOID_TAGS:
             self.void_tags_seen[tag] += 1
         else:
-            limits.check("page_depth", len(self.open_elements))
             self.open_elements.append(element)
             self.open_tags[tag] += 1
 
@@ -86,8 +113,11 @@ class _Walker(HTMLParser):
 
     def handle_charref(self, name: str) -> None:
         # `unescape` drops control characters and non-characters, which Beautiful Soup keeps.
-        code = int(name[1:], 16) if name[0] in "xX" else int(name)
-        self.pending_text.append(html.unescape(f"&#{name};") or chr(code))
+        number = _NUMBER.match(name)
+        assert number is not None
+        code = int(number[1], 16) if number[1] else int(number[0])
+        self.pending_text.append(html.unescape(f"&#{number[0]};") or chr(code))
+        self.pending_text.append(name[number.end() :])  # newer Pythons pass on what follows a malformed one
 
     def handle_comment(self, data: str) -> None:
         self._end_text()

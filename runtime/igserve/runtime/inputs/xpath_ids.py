@@ -18,13 +18,11 @@ class XPathTable(NamedTuple):
 
 def xpath_table(elements: Elements, nodes: list[int], vocabulary: XPathVocabulary) -> XPathTable:
     """`nodes` are the elements that get a row."""
-    depths: list[int] = []
     deepest_seen: list[int] = []  # the element itself, or its ancestor at the model's greatest depth
     for element, parent in enumerate(elements.parents):
-        depths.append(0 if parent == ROOT else depths[parent] + 1)
-        deepest_seen.append(element if depths[element] < vocabulary.max_depth else deepest_seen[parent])
+        deepest_seen.append(element if elements.depths[element] <= vocabulary.max_depth else deepest_seen[parent])
 
-    parents, depth_of = np.array(elements.parents), np.array(depths)
+    parents, depth_of = np.array(elements.parents), np.array(elements.depths) - 1
     tag_ids = np.array([vocabulary.tags.get(tag, vocabulary.unknown_tag) for tag in elements.tags])
     subscript_ids = np.minimum(elements.subscripts, vocabulary.max_subscript)
     shape = len(nodes) + 1, vocabulary.max_depth

@@ -6,11 +6,11 @@ import html
 import os
 from functools import cache
 from importlib.resources import files
-from pathlib import Path
 
 import jinja2
 
 from igserve.client import scores
+from igserve.client.files import replacing
 from igserve.client.matrices import Attention, Comparison, Embedding
 from igserve.client.report import figures, outline
 from igserve.client.results import Explanation, Inspection, Prediction, Viewable
@@ -46,7 +46,8 @@ class Report:
         )
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        Path(path).write_text(self.html(), "utf-8", errors="replace", newline="")
+        with replacing(path) as file:
+            file.write(self.html())
 
 
 def write_report(path: str | os.PathLike[str], *results: Viewable | Exception) -> None:
