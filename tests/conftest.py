@@ -70,3 +70,8 @@ def igserve(capsys):
 def ask(igserve, client):
     """Runs a command against the server."""
     return lambda command, *arguments: igserve(command, "--server", client.address, *arguments)
+
+
+@pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -6,7 +6,7 @@ import pytest
 
 from igserve.cli import views
 from igserve.client import Pair
-from tests.examples import HTML, PAGE, PAIR
+from tests.examples import HTML, PAGE, PAIR, json_lines
 
 PAIR_FLAGS = "--model", "bert", "--text", PAIR.first, "--pair", PAIR.second
 ROWS = [Pair("A dog, running", "Zoë's café is naïve; très bien"), Pair('The "man"', "a car")]
@@ -17,10 +17,6 @@ CSV = 'text,pair\n"A dog, running","Zoë\'s café is naïve; très bien"\n"The "
 def page_file(tmp_path):
     (tmp_path / "page.html.gz").write_bytes(gzip.compress(HTML.encode()))
     return tmp_path / "page.html.gz"
-
-
-def json_lines(output):
-    return [json.loads(line) for line in output.splitlines()]
 
 
 def test_explain_ranks_a_pages_nodes(ask, client, page_file):
@@ -159,7 +155,7 @@ def test_a_bad_row_gets_its_own_error_and_the_rest_go_on(ask, page_file):
     (file := page_file.parent / "rows.jsonl").write_text("\n".join(rows))
     status, output, complaints = ask("explain", "--model", "visible", "--file", file, "--json")
     *failed, good = json_lines(output)
-    assert (status, complaints.count("\n"), good["id"], good["target"]) == (2, 3, "7", "blue")
+    assert (status, complaints.count(f"{file}:"), good["id"], good["target"]) == (2, 1 + 3, "7", "blue")
     assert [(line["id"], "error" in line) for line in failed] == [(f"{file}:{number}", True) for number in (1, 2, 3)]
 
 

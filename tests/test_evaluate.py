@@ -14,10 +14,7 @@ from tests.examples import HTML
 _draw = random.Random(0)
 PAIRS = [Pair(" ".join(_draw.choices(WORDS, k=12)), " ".join(_draw.choices(WORDS, k=8))) for _ in range(12)]
 
-
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
 
 
 def write_pairs(labels):
@@ -69,7 +66,7 @@ def test_a_folder_of_pages(ask):
 @pytest.mark.parametrize(
     ("labels", "flags", "cause"),
     [
-        (["red", 2], [], "data.jsonl:2: unknown label '2'; the model's are red, green, blue"),
+        (["red", 3], [], "data.jsonl:2: unknown label '3'; the model's are red, green, blue"),
         ([None], [], "no labelled inputs"),
         (["red"], ["--misclassified", "data.jsonl"], "one of the inputs"),
         (["red"], ["--model", "nope"], "--model must be one of bert,"),

@@ -1,15 +1,16 @@
 """What the commands that take inputs share: every item is answered, on the terminal or as JSON, and in a report."""
 
 import argparse
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
 from igserve.cli import bulk, flags, items
 from igserve.cli.errors import exit_status
 from igserve.cli.files import check_output, writing
-from igserve.cli.items import Item
+from igserve.cli.items import Item, Items
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import as_json, complain, show, show_json, styled
@@ -38,8 +39,9 @@ def answer_each(arguments: argparse.Namespace, ask: Ask[Result], view: Callable[
 
 
 class Answers:
-    def __init__(self, arguments: argparse.Namespace, todo: Sequence[Item], add_to_report: AddToReport) -> None:
+    def __init__(self, arguments: argparse.Namespace, todo: Items, add_to_report: AddToReport) -> None:
         self._arguments, self._todo, self.add_to_report = arguments, todo, add_to_report
+        self._are_many = len(list(islice(todo, 2))) > 1
         self.status = 0
 
     @classmethod
@@ -63,13 +65,16 @@ class Answers:
     def of(self, ask: Ask[Result]) -> Iterator[tuple[Item, Result]]:
         """The good items' results. A bad item's error is given in its place."""
         arguments = self._arguments
-        with flags.connected(arguments) as client, ProgressBar("Working", len(self._todo)) as bar:
+        with flags.connected(arguments) as client, ProgressBar("Working", self._todo) as bar:
             outcomes = bulk.in_order(bar, self._todo, lambda *task: ask(client, *task), arguments.concurrency)
             for item, outcome in outcomes:
                 with bar.making_way():
                     if isinstance(outcome, Exception):
                         self._fail(item, outcome)
                     else:
+                        item.note_decoding(
+                            (outcome.prediction if isinstance(outcome, Explanation) else outcome).coverage
+                        )
                         yield item, outcome
 
     def give(self, name: str | None, result: Result, view: Callable[[Result], None]) -> None:
@@ -77,7 +82,7 @@ class Answers:
         if self._arguments.json:
             self.show_json(name, result)
             return
-        if name and len(self._todo) > 1:
+        if name and self._are_many:
             show("", styled(name, "underline"))
         view(result)
 
@@ -88,7 +93,7 @@ class Answers:
     def _fail(self, item: Item, error: Exception) -> None:
         self.status = exit_status(error)
         self.add_to_report(error, item.id)
-        complain(str(error) if len(self._todo) == 1 and not self._arguments.file else f"{item.id}: {error}")
+        complain(f"{item.id}: {error}" if self._are_many or self._arguments.file else str(error))
         if self._arguments.json:
             show_json(_named(item.id) | {"error": str(error)})
 

@@ -1,9 +1,8 @@
 """Work on many items at once, with the outcomes in their order."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 from grpc import StatusCode
@@ -26,7 +25,7 @@ _ROUNDS_AHEAD = 2  # so that a slow item neither idles the server at once, nor l
 
 
 def in_order(
-    bar: ProgressBar, todo: Sequence[Item], work: Callable[[Item, ShowProgress], Result], concurrency: int
+    bar: ProgressBar, todo: Iterable[Item], work: Callable[[Item, ShowProgress], Result], concurrency: int
 ) -> Iterator[tuple[Item, Result | Failure]]:
     """A bad item's outcome is its error. An error that every item would meet is raised."""
 
@@ -47,12 +46,15 @@ def in_order(
         finally:
             show_progress(1)
 
-    threads = ThreadPoolExecutor(concurrency)
+    threads, sent = ThreadPoolExecutor(concurrency), deque[Future[tuple[Item, Result | Failure]]]()
     try:
-        unsent = (threads.submit(attempt, item) for item in todo)
-        sent = deque(islice(unsent, _ROUNDS_AHEAD * concurrency))
-        while sent:
-            yield sent.popleft().result()
-            sent.extend(islice(unsent, 1))
+        for item in todo:
+            sent.append(threads.submit(attempt, item))
+            if len(sent) == _ROUNDS_AHEAD * concurrency:
+                yield sent.popleft().result()
+        yield from map(Future.result, sent)
+    except CommandError:  # the file is damaged from here on, and the rows before that are still answered
+        yield from map(Future.result, sent)
+        raise
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # closing the client ends the calls in flight

@@ -9,7 +9,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from igserve.cli import flags, views
+from igserve.cli import flags, hints, views
 from igserve.cli.errors import FAILED, using_runtime
 from igserve.cli.export import DEFAULT_MODEL
 from igserve.cli.files import writing
@@ -91,5 +91,8 @@ def _show(address: str, samples: dict[str, Input], reports: Path) -> None:
                 reports.mkdir(exist_ok=True)
                 write_report(file, explanation)
             show(f"Report: {file}")
-    example = f"igserve explain --server {address} --model {PAGE_MODEL} --html YOUR_PAGE.html --report why.html"
+    page = FILES / "thread.html"
+    example = hints.command(
+        "explain", "--server", address, "--model", PAGE_MODEL, "--html", page, "--report", "why.html"
+    )
     show("", f"Serving on {address} until Ctrl-C. In another terminal, try:", f"  {example}")

@@ -3,20 +3,26 @@
 import argparse
 import itertools
 import json
+import os
 import random
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-from igserve.cli import bulk, flags, items, views
+from igserve.cli import bulk, flags, hints, views
 from igserve.cli.errors import BAD_INPUT, CommandError
-from igserve.cli.files import check_output, writing
+from igserve.cli.files import check_output
 from igserve.cli.items import Item
+from igserve.cli.labels import LabelledData
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
-from igserve.cli.terminal import complain, show, show_json, show_table
+from igserve.cli.terminal import complain, show, show_json
+from igserve.client import Client, Prediction
+from igserve.client.calls import Options
 from igserve.client.evaluation import DELETED_SHARES, Confusion, Drops, deletion_drops
+from igserve.client.files import replacing
 
 Result = TypeVar("Result")
 
@@ -34,93 +40,114 @@ def add_arguments(parser: Parser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    data, options = arguments.data, flags.options_of(arguments)
-    labelled, unlabelled = items.labelled_in(data, arguments.charset)
-    out = _output_path(arguments.misclassified, data)
-
-    with flags.connected(arguments) as client:
-        if not (model := flags.chosen_model(client, arguments)).labels:
+    a = arguments
+    data = LabelledData(a.data, a.charset, a.columns)
+    if a.misclassified:
+        check_output("--misclassified", a.misclassified, [a.data])
+    with flags.connected(a) as client:
+        if not (model := flags.chosen_model(client, a)).labels:
             raise CommandError(f"the model {model.name} has no classifier: fine-tune it first, and export that")
-        confusion = Confusion(model.labels)
-        true_labels = _match_labels(labelled, confusion.labels)
+        evaluation = _Evaluation(a, client, data, model.labels)
+        summary = evaluation.score()
+        try:  # the figures are shown, whatever becomes of the rest
+            summary["misclassified"] = evaluation.write_misclassified()
+            if a.faithfulness:
+                summary["faithfulness"], failed = evaluation.measure_faithfulness()
+                summary["failed"] += failed
+        finally:
+            if a.json:
+                show_json(summary)
+            else:
+                _show_summary(summary, ["--model", model.name, *hints.same_server(a)])
+    return BAD_INPUT if summary["failed"] or (a.misclassified and not summary["misclassified"]) else 0
 
-        def predict(item: Item) -> str:
-            loaded, _ = item.load_labelled()
-            prediction = client.predict(loaded, **options)
-            if arguments.faithfulness and not prediction.probabilities:
-                raise CommandError("faithfulness needs probabilities, and this is a regression model")
-            return prediction.label
 
-        answered, wrong = [], []
-        for item, predicted in _for_each("Predicting", labelled, predict):
-            true = true_labels[item.label]
-            confusion.counts[true, predicted] += 1
-            answered.append(item)
-            if predicted != true:
-                wrong.append({"id": item.id, **item.cells, "label": true, "target": predicted, "against": true})
-        if not answered:
-            raise CommandError(f"none of the {len(labelled):,} inputs could be classified")
-        summary: dict[str, Any] = {
-            "accuracy": confusion.correct / len(answered),
+class _Evaluation:
+    def __init__(self, arguments: argparse.Namespace, client: Client, data: LabelledData, labels: list[str]) -> None:
+        self._arguments, self._client, self._data = arguments, client, data
+        self._options = flags.options_of(arguments) | Options(truncate=True)  # as in training
+        self._confusion, self._classes = Confusion(labels), data.classes_of_model(labels)
+        self._predicted: list[str | None] = []  # for each labelled item; None if it failed
+
+    def score(self) -> dict[str, Any]:
+        confusion, (count, unlabelled), cut = self._confusion, self._data.counts(self._classes), 0
+        for item, prediction in _for_each("Predicting", self._data.labelled(self._classes), count, self._predict):
+            self._predicted.append(sys.intern(prediction.label) if prediction else None)
+            if prediction:
+                item.note_decoding(prediction.coverage)
+                confusion.counts[str(item.label), prediction.label] += 1
+                cut += not item.is_page and prediction.coverage.tokens_read < prediction.coverage.tokens_total
+        if not (answered := confusion.counts.total()):
+            raise CommandError(f"none of the {count:,} inputs could be classified")
+        return {
+            "accuracy": confusion.correct / answered,
             "correct": confusion.correct,
-            "evaluated": len(answered),
+            "evaluated": answered,
             "unlabelled": unlabelled,
-            "failed": len(labelled) - len(answered),
+            "failed": count - answered,
+            "truncated": cut,
             "labels": confusion.labels,
             "confusion": confusion.matrix,
-            "misclassified": _write_rows(out, wrong) if wrong or arguments.misclassified else None,
+            "misclassified": None,
         }
-        if arguments.faithfulness:
-            sample = random.Random(0).sample(answered, min(arguments.sample, len(answered)))
-            seeds = {id(item): seed for seed, item in enumerate(sample)}
 
-            def drops(item: Item) -> Drops:
-                return deletion_drops(client, item.load(), random.Random(seeds[id(item)]), **options)
+    def write_misclassified(self) -> str | None:
+        """Gives the file's name, if one was written."""
+        chosen, confusion = self._arguments.misclassified, self._confusion
+        if not chosen and confusion.correct == confusion.counts.total():
+            return None
+        names = (Path(f"misclassified{f'-{number}' if number > 1 else ''}.jsonl") for number in itertools.count(1))
+        path = chosen or next(name for name in names if not os.path.lexists(name))
+        try:
+            with replacing(path) as file:
+                for item, predicted in self._answered():
+                    if predicted != (true := item.label):
+                        row = {"id": item.id, **item.cells, "label": true, "target": predicted, "against": true}
+                        print(json.dumps(row), file=file)
+        except OSError as error:
+            complain(f"cannot write {path}: {error.strerror}; --misclassified names another place")
+            return None
+        return hints.path(path)
 
-            measured = [result for _, result in _for_each("Explaining", sample, drops, calls_in_flight=2)]
-            summary["failed"] += len(sample) - len(measured)
-            summary["faithfulness"] = _summarise_drops(measured) if measured else None
+    def measure_faithfulness(self) -> tuple[dict[str, Any] | None, int]:
+        """The drops, and how many inputs failed."""
+        count = self._confusion.counts.total()
+        drawn = random.Random(0).sample(range(count), min(self._arguments.sample, count))
+        seed_at = {place: seed for seed, place in enumerate(drawn)}
+        sample = [(item, seed_at[place]) for place, (item, _) in enumerate(self._answered()) if place in seed_at]
+        seeds = {id(item): seed for item, seed in sample}
 
-    (show_json if arguments.json else _show_summary)(summary)
-    return BAD_INPUT if summary["failed"] else 0
+        def drops(item: Item) -> Drops:
+            return deletion_drops(self._client, item.load(), random.Random(seeds[id(item)]), **self._options)
 
+        outcomes = _for_each("Explaining", [item for item, _ in sample], len(sample), drops, calls_in_flight=2)
+        measured = [result for _, result in outcomes if result]
+        return _summarise_drops(measured) if measured else None, len(sample) - len(measured)
 
-def _match_labels(labelled: Sequence[Item], labels: Sequence[str]) -> dict[str | None, str]:
-    """Letter case aside, the data must use the model's names: a number could stand for any of them."""
-    known = {label.casefold(): label for label in labels}
-    matched: dict[str | None, str] = {}
-    for item in labelled:
-        if item.label is not None:
-            if item.label.casefold() not in known:
-                raise CommandError(f"{item.id}: unknown label {item.label!r}; the model's are {', '.join(labels)}")
-            matched[item.label] = item.label if item.label in labels else known[item.label.casefold()]
-    return matched
+    def _predict(self, item: Item) -> Prediction:
+        prediction = self._client.predict(item.load_labelled()[0], **self._options)
+        if self._arguments.faithfulness and not prediction.probabilities:
+            raise CommandError("faithfulness needs probabilities, and this is a regression model")
+        return prediction
+
+    def _answered(self) -> Iterator[tuple[Item, str]]:
+        outcomes = zip(self._data.labelled(self._classes), self._predicted, strict=False)
+        return ((item, predicted) for item, predicted in outcomes if predicted)
 
 
 def _for_each(
-    title: str, todo: Sequence[Item], work: Callable[[Item], Result], calls_in_flight: int = _CALLS_IN_FLIGHT
-) -> Iterator[tuple[Item, Result]]:
-    """In order. A bad item gets a complaint, and the rest go on."""
-    with ProgressBar(title, len(todo)) as bar:
+    title: str,
+    todo: Iterable[Item],
+    count: int,
+    work: Callable[[Item], Result],
+    calls_in_flight: int = _CALLS_IN_FLIGHT,
+) -> Iterator[tuple[Item, Result | None]]:
+    """In order. A bad item gets a complaint and None, and the rest go on."""
+    with ProgressBar(title, count) as bar:
         for item, outcome in bulk.in_order(bar, todo, lambda item, _: work(item), calls_in_flight):
             if isinstance(outcome, Exception):
                 complain(f"{item.id}: {outcome}")
-            else:
-                yield item, outcome
-
-
-def _output_path(chosen: Path | None, data: Path) -> Path:
-    if chosen is None:
-        names = (Path(f"misclassified{f'-{number}' if number > 1 else ''}.jsonl") for number in itertools.count(1))
-        return next(name for name in names if not name.exists())
-    check_output("--misclassified", chosen, [data])
-    return chosen
-
-
-def _write_rows(path: Path, rows: list[dict[str, str | None]]) -> str:
-    with writing(path):
-        path.write_text("".join(f"{json.dumps(row)}\n" for row in rows), "utf-8")
-    return str(path)
+            yield item, None if isinstance(outcome, Exception) else outcome
 
 
 def _summarise_drops(drops: list[Drops]) -> dict[str, Any]:
@@ -133,13 +160,15 @@ def _summarise_drops(drops: list[Drops]) -> dict[str, Any]:
     }
 
 
-def _show_summary(summary: dict[str, Any]) -> None:
+def _show_summary(summary: dict[str, Any], model_flags: list[object]) -> None:
     left_out = views.left_out(summary["unlabelled"], summary["failed"])
-    show(f"Accuracy {summary['accuracy']:.1%}: {summary['correct']:,} of {summary['evaluated']:,}{left_out}", "")
-    rows = [[label, *map(str, row)] for label, row in zip(summary["labels"], summary["confusion"], strict=True)]
-    show_table(["true \\ predicted", *summary["labels"]], rows)
-    if summary["misclassified"]:
-        show("", f"To see why the rest went wrong: igserve explain --file {summary['misclassified']}")
+    show(f"Accuracy {summary['accuracy']:.1%}: {summary['correct']:,} of {summary['evaluated']:,}{left_out}")
+    if cut := summary["truncated"]:
+        show(f"{cut:,} did not fit the model's window, and were cut.")
+    views.show_confusion(summary["labels"], summary["confusion"])
+    if file := summary["misclassified"]:
+        explain = hints.command("explain", "--file", file, *model_flags, *["--truncate"] * bool(cut))
+        show("", f"To see why the rest went wrong: {explain}")
     if drops := summary.get("faithfulness"):
         shares = f"{DELETED_SHARES[0]:.0%} to {DELETED_SHARES[-1]:.0%}"
         error = f" (standard error of the gap {drops['standard_error']:.3f})" if drops["standard_error"] else ""

@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from igserve.cli import items
+from igserve.cli import flags, items
 from igserve.cli.errors import CommandError, using_runtime
-from igserve.cli.flags import count
 from igserve.cli.parser import Parser
 from igserve.cli.terminal import excerpt, show, show_table
 from igserve.client import IgserveError
@@ -28,32 +27,45 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--check", nargs="+", default=[], type=Path, metavar="FILE", help="pages, JSON Lines or CSV")
     parser.add_argument("--nodes", choices=("all", "visible"), help="which text of a page the model reads")
-    parser.add_argument("--max-length", type=count, metavar="N", help="tokens in a window")
-    parser.add_argument("--max-windows", type=count, metavar="N", help="windows of a page to read (default: all)")
+    parser.add_argument("--max-length", type=flags.count, metavar="N", help="tokens in a window")
+    parser.add_argument("--max-windows", type=flags.count, metavar="N", help="windows of a page to read (default: all)")
+    flags.add_reading_flags(parser)
+    flags.add_checkpoint_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     source = Path(arguments.source)
     out = arguments.out or Path("bundles", source.stem if source.is_file() else source.resolve().name)
     labels = [label.strip() for label in arguments.labels.split(",")] if arguments.labels else []
-    checks = [check for path in arguments.check for check in _read_checks(path)]
+    checks = [check for path in arguments.check for check in _read_checks(path, arguments)]
     with using_runtime("export"):
         from igserve.export.checkpoint import quieten_transformers
         from igserve.export.description import Policy
         from igserve.export.exporter import export
+        from igserve.export.loading import Overrides
         from igserve.export.samples import Sample
 
         quieten_transformers()
-        policy = Policy(arguments.nodes, arguments.max_length, arguments.max_windows)
+        policy = Policy(arguments.nodes, arguments.max_length, arguments.max_windows, arguments.truncation_side)
+        overrides = Overrides(arguments.tokenizer_from, arguments.token_types, arguments.ignore_custom)
         samples = [Sample(*check) for check in checks]
-        exported = export(arguments.source, out, base=arguments.base, labels=labels, policy=policy, checks=samples)
+        exported = export(
+            arguments.source,
+            out,
+            base=arguments.base,
+            labels=labels,
+            policy=policy,
+            overrides=overrides,
+            checks=samples,
+        )
     _show_summary(exported, out)
     return 0
 
 
-def _read_checks(path: Path) -> list[tuple[str, pb.Input]]:
+def _read_checks(path: Path, a: argparse.Namespace) -> list[tuple[str, pb.Input]]:
     checks = []
-    for item in [items.from_page_file(path)] if items.is_page_file(path) else items.from_row_file(path):
+    is_page = items.is_page_file(path)
+    for item in [items.from_page_file(path, a.charset)] if is_page else items.RowItems(path, a.charset, a.columns):
         try:
             checks.append((str(item.id), to_message(item.load())))
         except (CommandError, IgserveError) as error:
@@ -63,13 +75,20 @@ def _read_checks(path: Path) -> list[tuple[str, pb.Input]]:
 
 def _show_summary(exported: "Exported", out: Path) -> None:
     manifest, pages = exported.manifest, exported.manifest.inputs.pages
-    policy = f"pages: nodes={pages.nodes}, max_windows={pages.max_windows or 'all'}" if pages else "texts and pairs"
+    types = "with" if manifest.inputs.special.second_type else "without"
+    policy = f"texts and pairs, {types} token types: truncation_side={manifest.inputs.truncation_side}"
+    if pages:
+        policy = f"pages: nodes={pages.nodes}, max_windows={pages.max_windows or 'all'}"
     show(
         f"Wrote {out}: {manifest.family}, {manifest.architecture.layers} layers",
         f"Reads {policy}, max_length={manifest.inputs.max_length}",
         f"Fused {', '.join(f'{number} {operator}' for operator, number in manifest.fusions.items())}",
         f"Differs from transformers by at most: {', '.join(f'{k} {v:.1e}' for k, v in manifest.parity.items())}",
     )
+    if exported.markers:
+        show(f"Keeps these markers as single tokens: {excerpt(' '.join(exported.markers), 80)}")
+    if exported.unserved_head:
+        show(f"Its {exported.unserved_head} head cannot be served, and is left out.")
     if not manifest.labels:
         show("The checkpoint has no sequence classifier: fine-tune it before you predict or explain.")
         return

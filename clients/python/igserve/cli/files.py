@@ -10,12 +10,21 @@ from pathlib import Path
 from igserve.cli.errors import CommandError
 
 
-def read_bytes(path: Path) -> bytes:
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        data = path.read_bytes()
-        return gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+        yield
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise CommandError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path):
+        return gzip.decompress(path.read_bytes()) if is_gzipped(path) else path.read_bytes()
 
 
 def check_output(flag: str, path: Path, inputs: Iterable[Path]) -> None:
@@ -24,7 +33,8 @@ def check_output(flag: str, path: Path, inputs: Iterable[Path]) -> None:
         raise CommandError(f"{flag} must name a file in a folder that exists, and is {path}")
     if path.exists() and any(os.path.exists(source) and path.samefile(source) for source in inputs):  # noqa: PTH110
         raise CommandError(f"{flag} would overwrite {path}, which is one of the inputs")
-    if not os.access(path if path.exists() else path.parent, os.W_OK):
+    is_stream = path.exists() and not path.is_file()
+    if (path.exists() and not os.access(path, os.W_OK)) or not (is_stream or os.access(path.resolve().parent, os.W_OK)):
         raise CommandError(f"cannot write {path}: permission denied")
 
 

@@ -1,18 +1,18 @@
 """`igserve finetune`."""
 
 import argparse
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from igserve.cli import flags, items
+from igserve.cli import flags, hints
 from igserve.cli.errors import CommandError, using_runtime
-from igserve.cli.items import Labelled
+from igserve.cli.labels import Classes, LabelledData
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
-from igserve.cli.terminal import complain, show
+from igserve.cli.terminal import complain, excerpt, show
 from igserve.cli.views import left_out
-from igserve.client import IgserveError
+from igserve.client import Coverage, IgserveError
+from igserve.client.decoding import decode
 from igserve.client.inputs import to_message
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from igserve.export.finetuning.corpus import Corpus
 
 _PAGE_BATCH, _TEXT_BATCH = 8, 32  # a base model needs about 0.6 GB for each full window
+_LABELS_WIDTH = 200
 
 
 def add_arguments(parser: Parser) -> None:
@@ -36,26 +37,29 @@ def add_arguments(parser: Parser) -> None:
     add("--max-length", type=count, metavar="N", help="tokens in a window (default: the model's)")
     add("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    flags.add_charset_flag(parser)
+    flags.add_reading_flags(parser)
+    flags.add_checkpoint_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     a = arguments
-    training = items.labelled_in(a.train, a.charset)
-    dev = items.labelled_in(a.dev, a.charset) if a.dev else None
+    training = LabelledData(a.train, a.charset, a.columns)
+    dev = LabelledData(a.dev, a.charset, a.columns) if a.dev else None
     with using_runtime("finetune"):
         from igserve.export.checkpoint import quieten_transformers
         from igserve.export.description import Policy
         from igserve.export.finetuning.base import Base
         from igserve.export.finetuning.training import Recipe, train
         from igserve.export.finetuning.workspace import Workspace
+        from igserve.export.loading import Overrides
 
         quieten_transformers()
         workspace = Workspace(a.out)
-        base = Base(a.base, Policy(a.nodes, a.max_length), a.seed)
-        spellings = {label.casefold(): label for label in base.labels}
-        corpus = _read(a.train, training, base, spellings)
-        dev_corpus = _read(a.dev, dev, base, spellings) if dev else None
+        policy = Policy(a.nodes, a.max_length, truncation_side=a.truncation_side)
+        base = Base(a.base, policy, a.seed, Overrides(a.tokenizer_from, a.token_types, a.ignore_custom))
+        classes = training.classes_to_learn(base.labels)
+        corpus = _read(training, classes, base)
+        dev_corpus = _read(dev, dev.classes_to_learn(classes.values()), base) if dev else None
         batch_size = a.batch_size or (_PAGE_BATCH if base.reads_pages else _TEXT_BATCH)
         recipe = Recipe(a.epochs, batch_size, a.learning_rate, a.windows_per_page, a.seed)
         trained = train(base, corpus, dev_corpus, recipe, workspace, a.device)
@@ -63,39 +67,37 @@ def run(arguments: argparse.Namespace) -> int:
     show(
         f"Wrote {a.out}: epoch {trained.epoch} of {a.epochs}{score}",
         f"Labels, in order: {', '.join(trained.labels)}",
-        f"Next: igserve export {shlex.quote(str(a.out))}",
+        f"Next: {hints.command('export', hints.path(a.out))}",
     )
     return 0
 
 
-def _read(path: Path, data: Labelled, base: "Base", spellings: dict[str, str]) -> "Corpus":
-    """A bad input gets a complaint, and the rest go on. Labels that differ only in case are one."""
+def _read(data: LabelledData, classes: Classes, base: "Base") -> "Corpus":
+    """A bad input gets a complaint, and the rest go on."""
     from igserve.export.finetuning.corpus import Corpus
     from igserve.runtime.errors import RefusalError
 
-    if not any(item.is_page == base.reads_pages for item in data.items):
-        raise CommandError(f"{base.source} reads {'pages' if base.reads_pages else 'texts'}, and {path} has none")
-    corpus = Corpus(base.reader)
-    with ProgressBar("Reading", len(data.items)) as bar:
-        for item in data.items:
+    if (kind := "pages" if base.reads_pages else "texts") not in data.kinds:
+        raise CommandError(f"{base.source} reads {kind}, and {data.path} has none")
+    corpus, (count, unlabelled) = Corpus(base.reader), data.counts(classes)
+    with ProgressBar("Reading", count) as bar:
+        for item in data.labelled(classes):
             try:
                 loaded, label = item.load_labelled()
-                corpus.add(to_message(loaded), spellings.setdefault(label.casefold(), label))
+                item.note_decoding(decode(Coverage, corpus.add(to_message(loaded), label)))
             except (CommandError, IgserveError, RefusalError) as error:
                 complain(f"{item.id}: {error}")
             bar.advance(1)
-    if not corpus.examples:
-        raise CommandError(f"none of the inputs in {path} could be read")
-    _show_corpus(path, data, corpus, base)
+    if not (read := len(corpus.examples)):
+        raise CommandError(f"none of the inputs in {data.path} could be read")
+    labels = ", ".join(f"{number:,} {label}" for label, number in corpus.label_counts().items())
+    show(f"{data.path}: {read:,} inputs ({excerpt(labels, _LABELS_WIDTH)}){left_out(unlabelled, count - read)}")
+    _show_fit(corpus, base)
     return corpus
 
 
-def _show_corpus(path: Path, data: Labelled, corpus: "Corpus", base: "Base") -> None:
-    count, window = len(corpus.examples), f"one window of {base.reader.format.max_length} tokens"
-    labels = ", ".join(f"{number:,} {label}" for label, number in corpus.label_counts().items())
-    show(f"{path}: {count:,} inputs ({labels}){left_out(data.unlabelled, len(data.items) - count)}")
-    if {"-1", "0"} <= corpus.label_counts().keys():
-        complain(f"-1 is learnt as a label; if it marks the rows of {path} that have none, change it to -")
+def _show_fit(corpus: "Corpus", base: "Base") -> None:
+    window = f"one window of {base.reader.format.max_length} tokens"
     if not corpus.inputs_past_one_window:
         show(f"  All fit {window}.")
         return

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from igserve.cli import columns
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_keys
 from igserve.cli.parser import Parser
@@ -32,12 +33,23 @@ def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--model", help="needed if the server has several")
     parser.add_argument("--truncate", action="store_true", help="cut a text that is too long, instead of refusing it")
     parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
-    add_charset_flag(parser)
+    add_reading_flags(parser)
     add_server_flags(parser)
 
 
-def add_charset_flag(parser: Parser) -> None:
+def add_reading_flags(parser: Parser) -> None:
     parser.add_argument("--charset", help="the encoding of pages and CSV files (default: detected)")
+    parser.add_argument(
+        "--columns", type=columns.parse_flag, default={}, metavar="text=A,pair=B,label=C", help="of a row file"
+    )
+
+
+def add_checkpoint_flags(parser: Parser) -> None:
+    add = parser.add_argument_group("what a checkpoint's files may leave in doubt").add_argument
+    add("--tokenizer-from", choices=("file", "config"), help="follow tokenizer.json, or tokenizer_config.json")
+    add("--token-types", action=argparse.BooleanOptionalAction, help="whether a pair's second text has its own type")
+    add("--truncation-side", choices=("left", "right"), help="where a long text is cut (default: the tokenizer's)")
+    add("--ignore-custom", action="store_true", help="take the plain model, without custom code or unused weights")
 
 
 def count(text: str) -> int:

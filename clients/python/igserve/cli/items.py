@@ -1,19 +1,21 @@
 """The inputs that a command line names."""
 
 import argparse
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
+from igserve.cli import columns
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
 from igserve.cli.parser import Parser
-from igserve.cli.rows import Row, read_rows
-from igserve.client import Input, Page, Pair, Text
+from igserve.cli.rows import open_rows
+from igserve.cli.terminal import complain
+from igserve.client import Coverage, Input, Page, Pair, Text
 
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 _INPUT_CELLS = ("text", "pair", "html", "file", "charset")
-_NO_LABEL = ("", "-")  # the latter is SNLI's mark for a pair that its annotators split on
 
 
 @dataclass(frozen=True)
@@ -48,10 +50,32 @@ class Item:
             raise CommandError("the label is not valid text")
         return loaded, self.label
 
+    def note_decoding(self, coverage: Coverage) -> None:
+        if note := coverage.decoding_note():
+            complain(f"{self.id}: {note}; if that is wrong, use --charset")
 
-class Labelled(NamedTuple):
-    items: list[Item]
-    unlabelled: int  # rows that were left out
+
+class RowItems:
+    """A row file's items. They are never all in memory: each use reads the file again."""
+
+    def __init__(self, path: Path, charset: str | None, chosen: columns.Chosen) -> None:
+        self._path, self._charset, self._rows = path, charset, open_rows(path, charset, chosen)
+        self.names = self._rows.names
+        complain(f"{path}: {columns.describe(self.names, self._rows.places)}")
+
+    def __iter__(self) -> Iterator[Item]:
+        for line, given, problem in self._rows:
+            cells = {name: given[name] for name in _INPUT_CELLS if name in given}
+            if cells.get("file"):
+                cells |= _file_cells(self._path.parent / cells["file"], cells.get("charset") or self._charset)
+            target, against, label = (given[n].strip() if n in given else None for n in ("target", "against", "label"))
+            yield Item(given.get("id") or f"{self._path}:{line}", cells, target, against, label, problem)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self._rows)
+
+
+Items = list[Item] | RowItems
 
 
 def add_arguments(parser: Parser, required: bool = True) -> None:
@@ -62,7 +86,9 @@ def add_arguments(parser: Parser, required: bool = True) -> None:
     parser.add_argument("--pair", metavar="TEXT", help="the second of a pair")
 
 
-def from_arguments(arguments: argparse.Namespace) -> list[Item]:
+def from_arguments(arguments: argparse.Namespace) -> Items:
+    if arguments.columns and not arguments.file:
+        raise CommandError("--columns goes with --file")
     if arguments.text is not None:
         return [Item(None, {"text": arguments.text} | ({} if arguments.pair is None else {"pair": arguments.pair}))]
     if arguments.pair is not None:
@@ -70,11 +96,11 @@ def from_arguments(arguments: argparse.Namespace) -> list[Item]:
     if arguments.html:
         files = [file for path in arguments.html for file in (_pages_in(path) if path.is_dir() else [path])]
         return [from_page_file(file, arguments.charset) for file in files]
-    return from_row_file(arguments.file, arguments.charset) if arguments.file else []
+    return RowItems(arguments.file, arguments.charset, arguments.columns) if arguments.file else []
 
 
-def files_of(arguments: argparse.Namespace, todo: list[Item]) -> list[Path]:
-    return [Path(name) for name in (arguments.file, *(item.cells.get("file") for item in todo)) if name]
+def files_of(arguments: argparse.Namespace, todo: Items) -> Iterator[Path]:
+    return map(Path, filter(None, chain([arguments.file], (item.cells.get("file") for item in todo))))
 
 
 def is_page_file(path: Path) -> bool:
@@ -85,33 +111,10 @@ def from_page_file(path: Path, charset: str | None = None, label: str | None = N
     return Item(str(path), _file_cells(path, charset), label=label)
 
 
-def labelled_in(path: Path, charset: str | None) -> Labelled:
-    found = _from_label_folders(path, charset) if path.is_dir() else from_row_file(path, charset)
-    labelled = [item for item in found if item.label not in _NO_LABEL]
-    if not any(item.label for item in labelled):
-        raise CommandError(
-            f"{path} has no labelled inputs: rows need a label column, and pages a folder for each label"
-        )
-    return Labelled(labelled, len(found) - len(labelled))
-
-
-def _from_label_folders(folder: Path, charset: str | None) -> list[Item]:
+def in_label_folders(folder: Path, charset: str | None) -> list[Item]:
     """The pages under FOLDER/LABEL/, and those beside the labels, which have none."""
     places = {file: file.relative_to(folder).parts for file in _pages_in(folder)}
     return [from_page_file(file, charset, label=parts[0] if parts[1:] else "") for file, parts in places.items()]
-
-
-def from_row_file(path: Path, charset: str | None = None) -> list[Item]:
-    def item(row: Row) -> Item:
-        cells = {name: row.cells[name] for name in _INPUT_CELLS if name in row.cells}
-        if cells.get("file"):
-            cells |= _file_cells(path.parent / cells["file"], cells.get("charset") or charset)
-        target, against, label = (
-            row.cells[name].strip() if name in row.cells else None for name in ("target", "against", "label")
-        )
-        return Item(row.cells.get("id") or f"{path}:{row.line}", cells, target, against, label, row.problem)
-
-    return [item(row) for row in read_rows(path, charset)]
 
 
 def _pages_in(folder: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import as_json, complain, show_json, show_table
 from igserve.client import Input, Page, Pair, calls
 from igserve.client.connection import Connection
+from igserve.client.files import replacing
 from igserve.client.load.plot import plot
 from igserve.client.load.summary import STAGES, Objective, Summary
 from igserve.client.load.traffic import Bounds, Sample, Traffic
@@ -71,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_output("--plot", a.plot, items.files_of(a, todo))
     with flags.connected(a) as client:
         model = flags.chosen_model(client, a)
-    inputs = [item.load() for item in todo] or [_SAMPLES[model.reads]]
+    inputs = [item.load() for item in islice(todo, a.calls)] or [_SAMPLES[model.reads]]
     stages = asyncio.run(_run_stages(a, inputs))
 
     summaries = {name: Summary.of(*measured) for name, measured in stages.items()}
@@ -87,8 +89,8 @@ def run(arguments: argparse.Namespace) -> int:
     if not a.json:
         show_table(("load", "calls", "good/s", "p50 ms", "p95", "p99", *STAGES, "errors"), rows)
     if a.plot:
-        with writing(a.plot):
-            a.plot.write_text(plot(summaries), "utf-8")
+        with writing(a.plot), replacing(a.plot) as file:
+            file.write(plot(summaries))
 
     failures = {s.code: s.message for samples, _ in stages.values() for s in samples if s.code != "OK"}
     for code, message in failures.items():

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Self
@@ -12,13 +12,14 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
 
 class ProgressBar:
-    def __init__(self, title: str, items: int) -> None:
+    def __init__(self, title: str, items: int | Sized) -> None:
+        """Items are counted only if the bar shows, as that may take a reading of their file."""
         console = Console(stderr=True)
         columns = TextColumn(title), BarColumn(), TaskProgressColumn(), TextColumn("{task.description}")
         self._bar = Progress(*columns, console=console, transient=True, redirect_stdout=False)
         self._bar.disable = not console.is_terminal
-        self._task = self._bar.add_task("", total=items)
-        self._items, self._started = items, time.monotonic()
+        self._items = items if isinstance(items, int) else len(items) if console.is_terminal else 0
+        self._task, self._started = self._bar.add_task("", total=self._items), time.monotonic()
 
     def __enter__(self) -> Self:
         self._bar.start()
@@ -30,6 +31,8 @@ class ProgressBar:
 
     def advance(self, items: float) -> None:
         """Any thread may call it, with a part of an item too."""
+        if self._bar.disable:
+            return
         self._bar.advance(self._task, items)
         if (done := self._bar.tasks[0].completed) > 0:
             left = timedelta(seconds=round((time.monotonic() - self._started) * max(0, self._items / done - 1)))

@@ -1,37 +1,19 @@
-"""JSON Lines and CSV files, as rows under this program's own column names."""
+"""JSON Lines and tables, as a stream of rows whose cells are named by their roles."""
 
-import csv
-import io
 import json
-import re
-import sys
 from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-import chardet
-
+from igserve.cli import columns
 from igserve.cli.errors import CommandError
-from igserve.cli.files import read_bytes
-from igserve.cli.terminal import complain
+from igserve.cli.tables import Table
+from igserve.cli.text_file import UNDECODABLE, TextFile
 
-_COLUMNS = {
-    "text": ("text", "premise", "sentence1", "sentence"),
-    "pair": ("pair", "text_pair", "hypothesis", "sentence2"),
-    "html": ("html",),
-    "file": ("file",),
-    "charset": ("charset",),
-    "label": ("label", "gold_label"),
-    "id": ("id",),
-    "target": ("target",),
-    "against": ("against",),
-}
-_COLUMN_OF = {name: column for column, names in _COLUMNS.items() for name in names}
-_INPUT_COLUMNS = {"text", "html", "file"}
-_FREE_COLUMNS = {"id", "label"}  # may hold any JSON value
-_WELL_QUOTED = re.compile(r'"([^"]|"")*"')
-_SEPARATORS = ",;\t|"
-_LINES_SEARCHED_FOR_HEADER = 20
+_FREE_ROLES = {"id", "label"}  # may hold any JSON value
+_ROWS_SAMPLED = 1000
 
 
 class Row(NamedTuple):
@@ -40,87 +22,112 @@ class Row(NamedTuple):
     problem: str | None = None
 
 
-def read_rows(path: Path, charset: str | None = None) -> list[Row]:
-    data = read_bytes(path)
-    encoding = json.detect_encoding(data)  # always Unicode, so a stray byte fails only its own row
-    text = data.decode(encoding, errors="surrogateescape" if encoding.startswith("utf-8") else "replace")
-    is_json = ".jsonl" in path.name.lower() or text.lstrip().startswith("{")
-    if not (rows := list(_json_rows(text) if is_json else _csv_rows(_table_text(data, path, charset), path))):
+class Rows(Protocol):
+    names: list[str]  # of the columns
+    places: dict[str, int]  # of each role, among them
+
+    def __iter__(self) -> Iterator[Row]:
+        """Reads the file again."""
+
+
+def open_rows(path: Path, charset: str | None, chosen: columns.Chosen) -> Rows:
+    file = TextFile(path)
+    start = next(filter(None, map(str.strip, file.lines())), "")
+    if start == "[" or start.startswith("[{"):
+        raise CommandError(f"{path} is a JSON array; save it as JSON Lines, with an object on each line")
+    is_json = ".jsonl" in path.name.lower() or start.startswith("{")
+    if not is_json:
+        file.allow_code_pages(charset)
+    rows: Rows = _JsonRows(file, chosen) if is_json else _TableRows(file, chosen)
+    if not any(rows):
         raise CommandError(f"{path} has no rows")
     return rows
 
 
-def _table_text(data: bytes, path: Path, given: str | None) -> str:
-    era = chardet.EncodingEra.MODERN_WEB  # Unicode, and the code pages that spreadsheets save in
-    charset = given or chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
-    if not charset:
-        raise CommandError(f"{path} is not text; save it as JSON Lines or CSV")
-    if not (given or data.isascii() or charset.lower().startswith("utf")):
-        complain(f"{path} is not UTF-8, and is read as {charset}; if that is wrong, use --charset")
-    try:
-        return data.decode(charset, errors="replace").removeprefix("\ufeff")
-    except (LookupError, ValueError) as error:
-        raise CommandError(f"unknown charset {charset!r}") from error
+class _TableRows:
+    def __init__(self, file: TextFile, chosen: columns.Chosen) -> None:
+        self._table, self._encoding = Table(file, chosen), file.encoding
+        self.names = self._table.names
+        self.places = _assign(file.path, self.names, chosen)
+
+    def __iter__(self) -> Iterator[Row]:
+        width, separator = len(self.names), self._table.separator
+        for line, cells in self._table:
+            if any(map(str.strip, cells[width:])):
+                yield Row(line, {}, f"it has more cells than the header; quote cells that hold {separator!r}")
+            else:
+                cells += [""] * (width - len(cells))
+                yield _decoded_row(line, {role: cells[at].strip() for role, at in self.places.items()}, self._encoding)
 
 
-def _column(name: str) -> str | None:
-    return _COLUMN_OF.get(name.strip().lower())
+class _Object(dict[str, Any]):
+    """A JSON object that remembers a key which it has twice."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.names = tuple([name for name, _ in pairs])
 
 
-def _json_rows(text: str) -> Iterator[Row]:
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):  # `splitlines` would also split at U+2028
-        if not line.strip():
-            continue
+class _JsonRows:
+    """Each row's keys are its columns. The first rows say whether the file is one of pairs."""
+
+    def __init__(self, file: TextFile, chosen: columns.Chosen) -> None:
+        self._file = file
+        self._decode = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_Object).decode
+        self._places_of = lru_cache(partial(columns.assign, chosen=chosen))
+        sampled = {
+            record.names: None for _, record in islice(self._records(), _ROWS_SAMPLED) if isinstance(record, _Object)
+        }
+        if not sampled:
+            raise CommandError(f"{file.path} has no rows: JSON Lines has a whole object on each line")
+        fullest = max(sampled, key=lambda names: (self._roles_in(names), len(names)))
+        self.names, self.places = list(fullest), _assign(file.path, list(fullest), chosen)
+
+    def __iter__(self) -> Iterator[Row]:
+        for line, record in self._records():
+            try:
+                yield _decoded_row(line, self._cells(record), self._file.encoding)
+            except CommandError as error:
+                yield Row(line, {}, str(error))
+
+    def _records(self) -> Iterator[tuple[int, _Object | str]]:
+        """Each line's object, or what is wrong with it."""
+        for number, line in enumerate(self._file.lines(), 1):
+            if line.strip():
+                try:
+                    record = self._decode(line)
+                except json.JSONDecodeError as error:
+                    yield number, f"not JSON: {error.msg}"
+                else:
+                    yield number, record if isinstance(record, _Object) else "not a JSON object"
+
+    def _roles_in(self, names: tuple[str, ...]) -> tuple[bool, int]:
         try:
-            record = json.loads(line, parse_int=str, parse_float=str)
-        except json.JSONDecodeError as error:
-            yield Row(number, {}, f"not JSON: {error.msg}")
-            continue
-        named = record.items() if isinstance(record, dict) else ()
-        cells = {column: value for name, value in named if (column := _column(name)) and value is not None}
-        odd = [column for column, value in cells.items() if not isinstance(value, str) and column not in _FREE_COLUMNS]
-        texts = {column: value if isinstance(value, str) else json.dumps(value) for column, value in cells.items()}
-        yield Row(number, texts, f"its {odd[0]} is not text" if odd else None)
+            places = self._places_of(names)
+        except CommandError:
+            return False, 0
+        return "pair" in places, len(places)
+
+    def _cells(self, record: _Object | str) -> dict[str, str]:
+        if isinstance(record, str):
+            raise CommandError(record)
+        places = self._places_of(record.names)
+        cells = {role: value for role, at in places.items() if (value := record[record.names[at]]) is not None}
+        if "text" in cells and "pair" not in cells and ("pair" in places or "pair" in self.places):
+            raise columns.refusal("the pair's second text is missing", record.names)
+        if odd := [role for role, value in cells.items() if not (isinstance(value, str) or role in _FREE_ROLES)]:
+            raise CommandError(f"its {odd[0]} is not text")
+        return {role: value if isinstance(value, str) else json.dumps(value) for role, value in cells.items()}
 
 
-def _csv_rows(text: str, path: Path) -> Iterator[Row]:
-    lines = io.StringIO(text, newline="").readlines()
-    csv.field_size_limit(min(sys.maxsize, 2**31 - 1))  # a cell may hold a page
-    header_index, separator, columns = _find_header(lines, path)
-    body = lines[header_index + 1 :]
-    quote = None if separator == "\t" and _has_plain_quotes(body, len(columns)) else '"'
-    reader = csv.reader(body, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True)
-    number = header_index + 2
+def _assign(path: Path, names: list[str], chosen: columns.Chosen) -> dict[str, int]:
     try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(columns) :]):
-                yield Row(number, {}, f"it has more cells than the header; quote cells that hold {separator!r}")
-            elif any(cell.strip() for cell in cells):
-                padded = [*cells, *[""] * len(columns)]
-                yield Row(number, {name: cell.strip() for name, cell in zip(columns, padded, strict=False) if name})
-            number = header_index + 2 + reader.line_num
-    except csv.Error as error:
-        raise CommandError(f"{path}:{number}: bad quoting: {error}") from error
+        return columns.assign(names, chosen)
+    except CommandError as error:
+        raise CommandError(f"{path}: {error}") from error
 
 
-def _has_plain_quotes(lines: list[str], width: int) -> bool:
-    """Spreadsheets quote the cells of a tab-separated file. Corpora do not, and their quote marks are text."""
-    rows = [line.rstrip("\r\n").split("\t") for line in lines if line.strip()]
-    opened = (cell.strip() for row in rows for cell in row if cell.lstrip().startswith('"'))
-    return all(len(row) == width for row in rows) and not all(map(_WELL_QUOTED.fullmatch, opened))
-
-
-def _find_header(lines: list[str], path: Path) -> tuple[int, str, list[str | None]]:
-    """The line and separator that give the most known names, as a title above the header may hold one too."""
-    separators = sorted(_SEPARATORS, key=lambda separator: (separator == "\t") != (".tsv" in path.name.lower()))
-    readings = [
-        (index, separator, [*map(_column, next(csv.reader([line], delimiter=separator, skipinitialspace=True)))])
-        for index, line in enumerate(lines[:_LINES_SEARCHED_FOR_HEADER])
-        for separator in separators
-    ]
-    if not (headers := [reading for reading in readings if _INPUT_COLUMNS.intersection(reading[2])]):
-        raise CommandError(f"{path} has no header that names a text, premise, html or file column")
-    index, separator, columns = max(headers, key=lambda header: sum(map(bool, header[2])))
-    if twice := [column for column in columns if column and columns.count(column) > 1]:
-        raise CommandError(f"{path}:{index + 1}: two columns both give the {twice[0]}")
-    return index, separator, columns
+def _decoded_row(line: int, cells: dict[str, str], encoding: str) -> Row:
+    if any(UNDECODABLE in cell for cell in cells.values()):
+        return Row(line, {}, f"it has bytes that are not {encoding}")
+    return Row(line, cells)

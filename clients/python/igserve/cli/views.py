@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import groupby
+from shutil import get_terminal_size
 
+from rich.cells import cell_len
 from rich.text import Text
 
 from igserve.cli.terminal import as_json, excerpt, show, show_table, styled
@@ -14,7 +16,9 @@ _TEXT_WIDTH = 56
 _UNIT_WIDTH = 24
 _ROWS_SHOWN = 12
 _PARTNERS_SHOWN = 3
+_LABELS_SHOWN = 8
 _MOST_COMPARED = 512
+_PIPE_WIDTH = 100
 
 
 def show_prediction(prediction: Prediction) -> None:
@@ -23,7 +27,8 @@ def show_prediction(prediction: Prediction) -> None:
     else:
         figures = [f"{logit:.4f}" for logit in prediction.logits]
     rows = sorted(zip(prediction.logits, prediction.labels, figures, strict=True), key=lambda row: -row[0])
-    best, *rest = (f"{label} {figure}" for _, label, figure in rows)
+    best, *rest = (f"{label} {figure}" for _, label, figure in rows[:_LABELS_SHOWN])
+    rest += [f"{len(rows) - _LABELS_SHOWN:,} more in --json"] * (len(rows) > _LABELS_SHOWN)
     show(styled(best, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
     if prediction.coverage.nodes_total or prediction.coverage.tokens_read < prediction.coverage.tokens_total:
         show(prediction.coverage.summary())
@@ -53,7 +58,9 @@ def show_explanation(explanation: Explanation, top_k: int | None) -> None:
         words = [(_score(word), excerpt(word.text, _TEXT_WIDTH)) for word in ranked(e.words)[:count]]
         _show_ranked(("score", "word"), words, len(e.words), "words")
     if e.tokens:
-        tokens = [(_score(token), str(token.index), token.text) for token in ranked(e.tokens)[:count]]
+        tokens = [
+            (_score(token), str(token.index), token.text or "(part of the next)") for token in ranked(e.tokens)[:count]
+        ]
         _show_ranked(("score", "position", "token"), tokens, len(e.tokens), "tokens")
 
 
@@ -117,6 +124,22 @@ def show_models(models: Sequence[Model], limits: Limits) -> None:
     ]
     show_table(("name", "family", "reads", "device", "backend", "precision", "bundle", "labels"), rows)
     show("", styled("Limits: " + ", ".join(f"{name} {value:,}" for name, value in as_json(limits).items()), "dim"))
+
+
+def show_confusion(labels: Sequence[str], matrix: Sequence[Sequence[int]]) -> None:
+    """As a matrix if that fits the terminal, and else as a list of the commonest mistakes."""
+    header = ["true \\ predicted", *labels]
+    rows = [[label, *map(str, row)] for label, row in zip(labels, matrix, strict=True)]
+    room = get_terminal_size((_PIPE_WIDTH, 0)).columns
+    if sum(2 + max(map(cell_len, column)) for column in zip(header, *rows, strict=True)) - 2 <= room:
+        show("")
+        show_table(header, rows)
+        return
+    mistakes = [(count, i, j) for i, row in enumerate(matrix) for j, count in enumerate(row) if count and i != j]
+    commonest, names = nlargest(_ROWS_SHOWN, mistakes), [excerpt(label, room // 2 - 6) for label in labels]
+    if commonest:
+        show("", f"The {len(commonest)} commonest of {len(mistakes):,} kinds of mistake; --json has them all.")
+        show_table(("inputs", "true", "predicted"), [(f"{count:,}", names[i], names[j]) for count, i, j in commonest])
 
 
 def left_out(unlabelled: int, failed: int) -> str:
