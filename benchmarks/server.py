@@ -27,8 +27,10 @@ class Server:
 
 
 @contextmanager
-def running_server(*arguments: str | Path) -> Iterator[Server]:
-    command = [sys.executable, "-m", "igserve.cli", "serve", "--port", "0", *map(str, arguments)]
+def running_server(*arguments: str | Path, first: str = "") -> Iterator[Server]:
+    """`first` is Python code for the process to run before it serves."""
+    program = "-c", f"{first}\nimport sys; from igserve.cli.main import main; sys.exit(main())"
+    command = [sys.executable, *program, "serve", "--port", "0", *map(str, arguments)]
     with tempfile.NamedTemporaryFile() as file, subprocess.Popen(command, stderr=file) as process:
         try:
             log, started = Path(file.name), time.monotonic()

@@ -4,6 +4,7 @@ import argparse
 import asyncio
 import json
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,12 +24,16 @@ from benchmarks.parity import Finding, report
 from benchmarks.server import Server, running_server
 from benchmarks.soak import CANCELLED, REFUSED, RIGHT, soak
 from benchmarks.synthetic import save_checkpoint
-from igserve.client import Client, Page
+from igserve.client import Client, Page, calls
+from igserve.client.connection import Connection
+from igserve.client.load.traffic import Bounds, Sample, Traffic
 from igserve.export.description import Policy
 from igserve.export.exporter import export
 
 PAGE_MODEL = "markuplm-pages"
 IGSERVE = sys.executable, "-m", "igserve.cli"
+_FLOOD_SECONDS = 20
+_FASTEST_SENDING = 2300  # calls a second; past this, the times would be those of the sender's own queue
 
 
 @contextmanager
@@ -97,6 +102,36 @@ def overload(bench: Workbench, rpc: str = "explain") -> Iterator[Finding]:
     yield "seconds for the slowest health check", max(health), 0.1
 
 
+def flood(bench: Workbench) -> Iterator[Finding]:
+    """Small Predicts on a tiny model, where reading the calls is most of the work, and on a full-size one."""
+
+    async def send(server: Server) -> tuple[float, float, list[Sample]]:
+        predicts = [calls.predict(pair, {"timeout": 120}) for pair in bench.pairs("test", 200, seed=9)]
+        traffic = Traffic(Connection(server.address), [(1, predicts)])
+        peak = len(await traffic.closed_loop(32, Bounds(5, 10**6))) / 5
+        rate = min(10 * peak, _FASTEST_SENDING)
+        samples = await traffic.open_loop(rate, Bounds(_FLOOD_SECONDS, 10**6))
+        await traffic.close()
+        return peak, rate, samples
+
+    with tempfile.TemporaryDirectory() as name:
+        export(str(save_checkpoint(Path(name, "checkpoint"), "bert")), tiny := Path(name, "tiny"))
+        for bundle in tiny, bench.bundle("bert-nli"):
+            with running_server(bundle) as server, health_times(server) as health:
+                started = time.monotonic()
+                peak, rate, samples = asyncio.run(send(server))
+                seconds = time.monotonic() - started - 5
+            refused = [sample.seconds for sample in samples if sample.code == "RESOURCE_EXHAUSTED"]
+            answered = sum(sample.code == "OK" for sample in samples)
+            print(
+                f"{bundle.name}: {peak:.0f} a second at its peak, {answered / seconds:.0f} of {rate:.0f} in a flood; "
+                f"the median refusal took {statistics.median(refused):.3f} s"
+            )
+            yield f"{bundle.name}: calls neither answered nor refused", len(samples) - answered - len(refused), 0
+            yield f"{bundle.name}: seconds for the slowest refusal", max(refused), 1
+            yield f"{bundle.name}: seconds for the slowest health check", max(health), 1
+
+
 def fairness(bench: Workbench) -> Iterator[Finding]:
     page, (pair,) = Page("".join(random_page(random.Random(seed)).html for seed in range(8))), bench.pairs("test", 1)
     with running_server(bench.bundle("bert-nli"), bench.bundle(PAGE_MODEL)) as server, Client(server.address) as client:
@@ -136,6 +171,9 @@ def large_pages(bench: Workbench) -> Iterator[Finding]:
     pages = {
         "5 MB": real,
         "100,000 siblings": b"<ul>" + b"<li>a dog</li>" * 100_000,
+        "a 5 MB paragraph": b"<p>" + b"The tide came in, and it went out again. " * 122_000,
+        "100,000 unclosed items": b"<ul>" + b"<li>a dog" * 100_000,
+        "100,000 tags that never end": b"<pre>" + b"a <b " * 100_000,
         "100,000 nested": b"<b>a" * 100_000,
     }
     for name, data in pages.items():
@@ -155,7 +193,7 @@ def large_pages(bench: Workbench) -> Iterator[Finding]:
 
 
 def main() -> None:
-    checks = {check.__name__: check for check in (overload, fairness, endurance, large_pages)}
+    checks = {check.__name__: check for check in (overload, flood, fairness, endurance, large_pages)}
     parser = argparse.ArgumentParser(description=__doc__)
     Workbench.add_arguments(parser)
     parser.add_argument("--only", nargs="+", choices=checks, default=list(checks))

@@ -39,7 +39,7 @@ def test_logs_metrics_and_trailers_tell_of_calls_and_never_of_their_text(bundles
             client.explain(Text("secret"), target="secret")
         with pytest.raises(IgserveError):
             client.predict(PAIR, model="secret")
-        request = pb.PredictRequest(inputs=[pb.Input(text="secret")])
+        request = pb.PredictRequest(inputs=[pb.Input(text="secret"), pb.Input(text=""), pb.Input()])
         _, call = ExplainerServiceStub(channel).Predict.with_call(request, metadata=[("x-request-id", "mine-1")])
         log = server.log.read_text()
         with urllib.request.urlopen("http://" + re.search(r"metrics on (127.0.0.1:\d+)", log)[1]) as response:
@@ -58,6 +58,8 @@ def test_logs_metrics_and_trailers_tell_of_calls_and_never_of_their_text(bundles
     counts = {(s.labels["rpc"], s.labels["code"]): s.value for s in samples if s.name == "igserve_calls_total"}
     codes = {"Explain": ("OK", "INVALID_ARGUMENT"), "Predict": ("OK", "NOT_FOUND")}
     assert counts == {(rpc, code): 1 for rpc in codes for code in codes[rpc]}
+    failed = [(s.labels["code"], s.value) for s in samples if s.name == "igserve_item_errors_total"]
+    assert (failed, mine["item_errors"]) == ([("INVALID_ARGUMENT", 2)], 2)
     assert [s.value for s in samples if s.name == "igserve_evaluations_total"] == [explanation.evaluations]
 
 

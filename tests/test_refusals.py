@@ -116,3 +116,21 @@ def test_an_unexpected_error_gives_a_request_id_and_logs_only_where_it_arose(cap
     assert (code, message.split()[-1], record.fields["request_id"]) == (StatusCode.INTERNAL, "id-1", "id-1")
     assert ("KeyError" in record.message, "{}[text]" in record.fields["traceback"]) == (True, True)
     assert text not in f"{message} {vars(record)}"
+
+
+def test_a_faults_log_has_the_stack_of_its_cause(caplog):
+    def inner_cause(text):
+        return {}[text]
+
+    def outer(text):
+        try:
+            inner_cause(text)
+        except KeyError as error:
+            raise RuntimeError(text) from error
+
+    text = "secret"
+    with pytest.raises(RuntimeError) as raised:
+        outer(text)
+    status_of(raised.value, "id-1")
+    stacks = caplog.records[0].fields["traceback"]
+    assert ("KeyError" in stacks, "in inner_cause" in stacks, text in stacks) == (True, True, False)

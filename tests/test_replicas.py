@@ -79,3 +79,21 @@ def test_killing_a_replica_under_load_loses_no_call(server):
 
     assert set(asyncio.run(load())) == {"OK"}
     assert "a replica was lost" in server.log.read_text()
+
+
+def test_starting_fails_if_ray_has_renamed_what_keeps_it_on_loopback(bundles):
+    renamed = """
+from igserve.runtime.transport import cluster
+start = cluster.ray_cluster
+def without_the_name(address):
+    import contextlib
+    stack = contextlib.ExitStack()
+    stack.enter_context(start(address))
+    from ray.serve._private import replica
+    del replica.add_port_to_grpc_server
+    return stack
+cluster.ray_cluster = without_the_name
+"""
+    failure = pytest.raises(RuntimeError, match="cannot keep to loopback")
+    with failure, running_server(bundles["bert"], "--replicas", 1, first=renamed):
+        pass

@@ -140,3 +140,15 @@ def test_any_jobs_get_their_own_rows_once_in_passes_within_the_budget(plans, bud
     passes = lanes[0].passes + lanes[1].passes
     assert len({row for rows in passes for row in rows}) == sum(map(len, passes))
     assert all(len(rows) == 1 or sum(lengths[item] for item, _ in rows) <= budget for rows in passes)
+
+
+def test_a_pass_that_fails_for_another_reason_leaves_later_ones_their_size():
+    class FailsOnce(RecordingLane):
+        def compute(self, slices):
+            rows = super().compute(slices)
+            if len(self.passes) == 1:
+                raise RuntimeError("a passing fault")
+            return rows
+
+    lane = FailsOnce(token_budget=80)
+    assert (len(run_jobs((lane, [Run("a", 8, 10)]))[0]), lane.tokens_that_fit) == (8, 80)

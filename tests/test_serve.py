@@ -75,7 +75,7 @@ def test_bad_settings(refused, client, bundle, bundles):
 def test_onnx_runtime_never_falls_back_to_the_cpu(bundle, monkeypatch):
     monkeypatch.setattr(onnx, "runs_on", lambda device: True)  # as when the provider is listed, and fails to load
     with pytest.raises(UnsupportedError, match="cannot use cuda:0"):
-        onnx.OnnxBackend(bundle, torch.device("cuda", 0))
+        onnx.OnnxBackend(Bundle.open(bundle).read, torch.device("cuda", 0))
 
 
 def test_a_server_needs_no_torchscript_and_outlives_its_folder(refused, client, bundle):

@@ -20,6 +20,8 @@ const CHANNEL_OPTIONS = {
   "grpc.max_receive_message_length": -1, // a long page's explanation passes the default 4 MiB
   "grpc.per_rpc_retry_buffer_size": 2 ** 26, // a request that does not fit is never tried again
   "grpc.retry_buffer_size": 2 ** 28,
+  "grpc.keepalive_time_ms": 20_000, // so that proxies keep a long, silent call, and a vanished server is noticed
+  "grpc.keepalive_timeout_ms": 60_000,
   "grpc.service_config": JSON.stringify({
     methodConfig: [{ name: [{ service: "igserve.v1.ExplainerService" }], retryPolicy: RETRY_POLICY }],
   }),

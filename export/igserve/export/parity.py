@@ -54,7 +54,11 @@ def check_inputs(reader: Reader, oracle: Oracle, sample: Sample) -> list[Case]:
 def check_graphs(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> dict[str, float]:
     """Each backend's largest difference in logits or, for a model without a head, in hidden states."""
     companion, has_head = Companion(manifest.architecture, load_file(folder / WEIGHTS)), bool(manifest.labels)
-    return {name: max(_differences(name, open_backend(name, folder, companion), cases, has_head)) for name in BACKENDS}
+
+    def read(name: str) -> bytes:
+        return (folder / name).read_bytes()
+
+    return {name: max(_differences(name, open_backend(name, read, companion), cases, has_head)) for name in BACKENDS}
 
 
 def _same_ids(window: Window, expected: Ids) -> bool:

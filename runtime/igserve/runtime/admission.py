@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+import numpy as np
+
 from igserve.runtime.errors import OverloadedError
 
 _PLACES = 8  # a call may find this many of its own size ahead, on top of the queue's limit
@@ -25,24 +27,26 @@ class Work(NamedTuple):
 class Admission:
     def __init__(self, queue_seconds: float) -> None:
         self._queue_seconds = queue_seconds
-        self._admitted: dict[object, Work] = {}
+        self._admitted_seconds: dict[object, float] = {}
+        self._held_bytes = 0
 
     @contextmanager
     def holding(self, work: Work, seconds_left: float) -> Iterator[None]:
         seconds, floor = max(0, min(work.seconds, seconds_left)), self._queue_seconds / _MOST_CALLS
-        ahead = [min(other.seconds, seconds) for other in self._admitted.values()]
-        wait, places_taken = sum(ahead), sum(max(each, floor) for each in ahead)
+        ahead = np.minimum(np.fromiter(self._admitted_seconds.values(), float), seconds)
+        wait, places_taken = float(ahead.sum()), np.maximum(ahead, floor).sum()
         is_full = places_taken > self._queue_seconds + _PLACES * max(seconds, floor)
-        held_bytes = sum(other.request_bytes for other in self._admitted.values())
         hint = min(max(wait / 4, _SHORTEST_HINT), _LONGEST_HINT)
         if is_full or wait * _DEADLINE_MARGIN > max(0, seconds_left):
             raise OverloadedError(
                 f"the server is busy: {len(ahead):,} calls and about {wait:.3g} s of work are ahead", hint
             )
-        if held_bytes + work.request_bytes > _MOST_BYTES:
-            raise OverloadedError(f"the server is busy: it holds {held_bytes:,} bytes of requests", hint)
-        self._admitted[ticket := object()] = work._replace(seconds=seconds)
+        if self._held_bytes + work.request_bytes > _MOST_BYTES:
+            raise OverloadedError(f"the server is busy: it holds {self._held_bytes:,} bytes of requests", hint)
+        self._admitted_seconds[ticket := object()] = seconds
+        self._held_bytes += work.request_bytes
         try:
             yield
         finally:
-            del self._admitted[ticket]
+            del self._admitted_seconds[ticket]
+            self._held_bytes -= work.request_bytes

@@ -1,6 +1,7 @@
 """A bundle on disk: its files, and opening it whole or not at all."""
 
 import hashlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ _NEEDED = (WEIGHTS, TOKENIZER, EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH,
 SERVED_FILES = (*_NEEDED, TORCHSCRIPT)
 FILES = (*SERVED_FILES, WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG)
 
+ReadFile = Callable[[str], bytes]  # one of a bundle's, by name
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -32,6 +35,20 @@ class Bundle:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    def read(self, name: str) -> bytes:
+        """Models are loaded from these bytes, and never map a file, which could be overwritten under them."""
+        try:
+            data = (self.folder / name).read_bytes()
+        except FileNotFoundError as error:
+            raise BundleError(f"the bundle {self.folder} has no {name}") from error
+        if hashlib.sha256(data).hexdigest() != self.manifest.files.get(name):
+            raise BundleError(f"the bundle {self.folder} changed while it was loaded: {name} does not match its hash")
+        return data
+
+    def is_still_on_disk(self) -> bool:
+        file = self.folder / MANIFEST
+        return file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest() == self.hash
 
     @classmethod
     def open(cls, folder: Path) -> Self:

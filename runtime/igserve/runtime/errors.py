@@ -47,3 +47,10 @@ class OverloadedError(TransientError):
 
 class UnavailableError(TransientError):
     pass
+
+
+class BrokenError(UnavailableError):
+    """The service will never answer again, and its process should end."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, retry_seconds=0.5)

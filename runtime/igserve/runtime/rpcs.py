@@ -59,7 +59,8 @@ class Desk:
     def item_error(self, error: Exception) -> pb.ItemError:
         if isinstance(error, TransientError):  # no fault of the input's, so the whole call is to be tried again
             raise error
-        status = status_of(error, self.call.id)
+        status, counts = status_of(error, self.call.id), self.call.outcome.item_errors
+        counts[status.code.name] = counts.get(status.code.name, 0) + 1
         return pb.ItemError(code=status.code.value[0], message=status.message)
 
 

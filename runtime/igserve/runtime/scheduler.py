@@ -2,16 +2,19 @@
 
 import asyncio
 import logging
+import re
 import threading
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
+from igserve.runtime.errors import BrokenError
+from igserve.runtime.logs import stacks_of
 from igserve.runtime.stopwatch import Stopwatch
 
 Item = TypeVar("Item")
@@ -22,6 +25,8 @@ log = logging.getLogger(__name__)
 _PATIENCE = 4  # passes that finish a short job, before the job that has waited longest gets one
 _PACE_MEMORY = 5  # full passes
 _BUDGET_RECOVERY = 1.002  # for each pass, after a lack of memory
+# Torch on a CPU, cuBLAS and ONNX Runtime have no type of error for it.
+_OUT_OF_MEMORY = re.compile("MemoryError|out of memory|allocate memory|bad_alloc|ALLOC_FAILED", re.IGNORECASE)
 
 
 class Run(NamedTuple, Generic[Item]):
@@ -122,7 +127,10 @@ class _Piece(NamedTuple):
 class Scheduler:
     """One thread owns the device. There is no batching timer: a pass takes whatever came during the last one."""
 
-    def __init__(self) -> None:
+    def __init__(self, check_device: Callable[[], None] = lambda: None) -> None:
+        """`check_device` runs after a pass has failed, and raises if no pass could succeed."""
+        self.failure: str | None = None  # once it is set, no job runs again
+        self._check_device = check_device
         self._jobs: list[Job[Any]] = []
         self._finishing_passes = 0  # since the job that had waited longest last got one
         self._changed = threading.Condition()
@@ -132,6 +140,8 @@ class Scheduler:
 
     def add(self, job: Job[Any]) -> None:
         with self._changed:
+            if self.failure:
+                raise BrokenError(self.failure)
             self._jobs.append(job)
             self._changed.notify()
 
@@ -144,8 +154,16 @@ class Scheduler:
             job.future.cancel()
 
     def _work(self) -> None:
-        while self._wait_for_jobs():
-            self._run(self._pack())
+        try:
+            while self._wait_for_jobs():
+                self._run(self._pack())
+        except BaseException as error:
+            log.critical("no more passes can run: %r", error, extra={"fields": {"traceback": stacks_of(error)}})
+            with self._changed:
+                self.failure = "the server's device has failed"
+            for job in self._jobs:
+                with suppress(InvalidStateError):
+                    job.future.set_exception(BrokenError(self.failure))
 
     def _wait_for_jobs(self) -> bool:
         def has_jobs() -> bool:
@@ -192,28 +210,41 @@ class Scheduler:
                 with suppress(InvalidStateError):  # it was cancelled, or has failed
                     job.future.set_result(job.rows)
 
-    def _compute(self, pieces: list[_Piece]) -> bool:
-        """A pass that fails is halved, until it fits in memory or a bad row is alone. Says whether all rows went."""
+    def _compute(self, pieces: list[_Piece], is_device_checked: bool = False) -> None:
+        """A pass that fails is halved, until it fits in memory or a bad row is alone."""
         if not (live := [piece for piece in pieces if not piece.job.future.done()]):
-            return False
-        lane = live[0].job.lane
+            return
+        lane, is_one_row = live[0].job.lane, len(live) == 1 and live[0].rows == 1
         try:
             rows = iter(lane.compute([piece.slice for piece in live]))
         except Exception as error:
             log.warning("a pass of %d tokens failed: %r", _tokens(live), error)  # it saw numbers, and no one's text
-            if len(live) == 1 and live[0].rows == 1:
+            if _is_out_of_memory(error):
+                lane.tokens_that_fit = min(lane.tokens_that_fit, _tokens(live) / 2)
+            elif not is_device_checked:
+                self._raise_if_device_failed()
+                is_device_checked = True
+            if is_one_row:
                 with suppress(InvalidStateError):
                     live[0].job.future.set_exception(error)
-                return False
+                return
         else:
             for piece in live:
-                piece.job.rows.extend(next(rows) for _ in range(piece.rows))
-            return len(live) == len(pieces)
-        # Outside the handler, whose traceback holds the pass's memory.
-        only_size_was_wrong = all(list(map(self._compute, _halves(live))))
-        if only_size_was_wrong:
-            lane.tokens_that_fit = min(lane.tokens_that_fit, _tokens(live) / 2)
-        return only_size_was_wrong
+                piece.job.rows.extend([next(rows) for _ in range(piece.rows)])
+            return
+        for half in _halves(live):  # outside the handler, whose traceback holds the pass's memory
+            self._compute(half, is_device_checked)
+
+    def _raise_if_device_failed(self) -> None:
+        try:
+            self._check_device()
+        except Exception as error:
+            if not _is_out_of_memory(error):
+                raise
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))
 
 
 def _tokens(pieces: list[_Piece]) -> int:

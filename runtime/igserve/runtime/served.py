@@ -2,13 +2,14 @@
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load
 
 from igserve.runtime.attribution.path import Path, Points
 from igserve.runtime.backends.attention import AttentionLane
@@ -47,15 +48,14 @@ class ServedModel:
     def __init__(self, bundle: Bundle, settings: Settings) -> None:
         self.name, self.manifest, self._settings = bundle.name, bundle.manifest, settings
         self.device = choose_device(settings.device)
-        self.reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), self.manifest.inputs)
+        self.reader = Reader(bundle.read(TOKENIZER).decode(), self.manifest.inputs)
         self.forecast = TokenForecast(self.manifest.inputs)
         has_graphs = settings.cuda_graphs and self.device.type == "cuda"
         every = _DTYPES_WITH_GRAPHS if has_graphs else _DTYPES
         self._dtypes = {p: dtypes for p, dtypes in every.items() if has_precision(self.device, dtypes.backward)}
         self._precision = None if settings.precision == "auto" else self._precision_named(settings.precision)
 
-        # On a CPU this maps the file: it costs no memory until it is used, and outlives a new export to the folder.
-        weights = load_file(bundle.folder / WEIGHTS, device=str(self.device))
+        weights = {name: tensor.to(self.device) for name, tensor in load(bundle.read(WEIGHTS)).items()}
         companion = Companion(self.manifest.architecture, weights, has_graphs)
         backend_name, backend = self._open_backend(bundle, companion)
         self.origin = pb.Origin(model=self.name, bundle_hash=bundle.hash, device=str(self.device), backend=backend_name)
@@ -99,6 +99,11 @@ class ServedModel:
         step_cost = 1 if self._dtypes[precision].forward == torch.float32 else 0.1
         return self._forward_lane.best_seconds_per_token * tokens * (2 + steps * step_cost)
 
+    def repeat_warm_up(self) -> None:
+        """Passes that are known to work, so that if one fails now, the device has."""
+        for check in self._checks:
+            check()
+
     def describe(self) -> pb.Model:
         pages, shape = self.manifest.inputs.pages, self.manifest.architecture
         return pb.Model(
@@ -128,7 +133,7 @@ class ServedModel:
         name, precision = self._settings.backend, self._settings.predict_precision
         if precision == "float32":
             name = "torch" if name == "auto" else name
-            return name, open_backend(name, bundle.folder, companion)
+            return name, open_backend(name, bundle.read, companion)
         if name not in ("auto", "torch"):
             raise UnsupportedError(f"only the torch backend predicts in {precision}, and {name} was asked for")
         return f"torch-{precision}", PackedBackend(companion, self._dtypes[self._precision_named(precision)].backward)
@@ -156,7 +161,10 @@ class ServedModel:
             forward_lane.open(budget, pace)
         for lane in (*self._gradient_lanes.values(), self.probe_lane):
             lane.open(budget, _GRADIENT_COST * pace)
+        self._checks: list[Callable[[], object]] = [partial(forward, 1)]
         if has_head and not self._settings.lazy_gradients:
             precision = self.precision_for(pb.PRECISION_UNSPECIFIED, is_adaptive=True)
-            differentiate(self.probe_lane if precision == pb.PRECISION_MIXED else self._gradient_lanes[precision], 1)
+            lane = self.probe_lane if precision == pb.PRECISION_MIXED else self._gradient_lanes[precision]
+            differentiate(lane, 1)
+            self._checks.append(partial(differentiate, lane, 1))
         return budget

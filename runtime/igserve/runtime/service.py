@@ -1,5 +1,6 @@
 """The service, free of any transport: messages in and out, and a status in the call's outcome."""
 
+import asyncio
 import gc
 from collections import Counter
 from collections.abc import AsyncGenerator, Sequence
@@ -14,7 +15,7 @@ from igserve.runtime import heap
 from igserve.runtime.admission import Admission, Work
 from igserve.runtime.bundle import Bundle
 from igserve.runtime.call import Call
-from igserve.runtime.errors import BundleError, InvalidInputError, UnknownModelError
+from igserve.runtime.errors import BrokenError, BundleError, InvalidInputError, UnknownModelError
 from igserve.runtime.forecast import PARSE_SECONDS_PER_BYTE
 from igserve.runtime.inputs.pool import ReaderPool
 from igserve.runtime.limits import LIMITS
@@ -26,13 +27,18 @@ from igserve.runtime.status import status_of
 from igserve.v1 import explainer_pb2 as pb
 
 _METHODS = pb.DESCRIPTOR.services_by_name["ExplainerService"].methods_by_name
+_HEALTH_SECONDS = 0.1
 
 
 class Service:
     """It is warm, and ready for calls, once it has been made."""
 
-    def __init__(self, folders: Sequence[Path], settings: Settings) -> None:
+    def __init__(self, folders: Sequence[Path], settings: Settings, hashes: Sequence[str] = ()) -> None:
+        """With `hashes`, it loads those very bundles or none."""
         bundles = [Bundle.open(folder) for folder in folders]
+        for bundle, wanted in zip(bundles, hashes, strict=False):
+            if bundle.hash != wanted:
+                raise BundleError(f"the bundle {bundle.folder} is not the one that is served, {wanted[:12]}")
         for name, count in Counter(bundle.name for bundle in bundles).items():
             if count > 1:
                 raise BundleError(f"{count} bundles are named {name}; a model's name is its folder's")
@@ -41,12 +47,22 @@ class Service:
         heap.keep_between_passes()
         self._readers = ReaderPool({name: model.reader for name, model in self._models.items()})
         self._admission = Admission(settings.queue_seconds)
-        self._scheduler = Scheduler()
+        self._scheduler = Scheduler(self._check_device)
         gc.freeze()  # or each full collection walks all of Torch's objects, and stalls every call
 
     def close(self) -> None:
         self._scheduler.close()
         self._readers.close()
+
+    def raise_if_broken(self) -> None:
+        if self._scheduler.failure:
+            raise BrokenError(self._scheduler.failure)
+
+    async def health(self) -> AsyncGenerator[bool]:
+        while True:
+            self.raise_if_broken()
+            yield True
+            await asyncio.sleep(_HEALTH_SECONDS)
 
     async def answer(self, call: Call, data: bytes) -> AsyncGenerator[bytes]:
         """Takes and gives serialised messages. It raises nothing: a failure is the outcome's status."""
@@ -67,6 +83,10 @@ class Service:
                             yield message if isinstance(message, bytes) else message.SerializeToString()
         except Exception as error:
             call.outcome.status = status_of(error, call.id)
+
+    def _check_device(self) -> None:
+        for model in self._models.values():
+            model.repeat_warm_up()
 
     def _model(self, name: str) -> ServedModel:
         if name in self._models:

@@ -1,12 +1,12 @@
 """The one table from error to gRPC status."""
 
 import logging
-import traceback
 from typing import NamedTuple
 
 from grpc import StatusCode
 
 from igserve.runtime import errors
+from igserve.runtime.logs import stacks_of
 
 log = logging.getLogger(__name__)
 
@@ -19,6 +19,7 @@ _CODES: dict[type[Exception], StatusCode] = {
     errors.OversizedError: StatusCode.RESOURCE_EXHAUSTED,
     errors.OverloadedError: StatusCode.RESOURCE_EXHAUSTED,
     errors.UnavailableError: StatusCode.UNAVAILABLE,
+    errors.BrokenError: StatusCode.UNAVAILABLE,
 }
 _MAX_MESSAGE_LENGTH = 600  # messages quote the request and travel, escaped, in trailers that clients cap at 8 KB
 
@@ -37,7 +38,6 @@ def status_of(error: Exception, request_id: str) -> Status:
         message = str(error)
         message = message if len(message) <= _MAX_MESSAGE_LENGTH else f"{message[:_MAX_MESSAGE_LENGTH]}..."
         return Status(code, message, error.retry_seconds if isinstance(error, errors.TransientError) else None)
-    # The exception's own text is left out, as it may quote the request.
-    detail = {"request_id": request_id, "traceback": "".join(traceback.format_tb(error.__traceback__))}
+    detail = {"request_id": request_id, "traceback": stacks_of(error)}
     log.error("a call failed with %s", type(error).__name__, extra={"fields": detail})
     return Status(StatusCode.INTERNAL, f"internal error; the server's log has the detail under request {request_id}")

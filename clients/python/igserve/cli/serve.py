@@ -1,7 +1,7 @@
 """`igserve serve`."""
 
 import argparse
-import asyncio
+import logging
 import os
 import sys
 from contextlib import ExitStack, closing
@@ -9,7 +9,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from igserve.cli.errors import CommandError, using_runtime
+from igserve.cli.errors import FAILED, CommandError, using_runtime
 from igserve.cli.files import read_keys
 from igserve.cli.flags import count, from_zero, port
 from igserve.cli.parser import Parser
@@ -48,6 +48,7 @@ def add_arguments(parser: Parser) -> None:
         default=10,
         metavar="S",
     )
+    add("--pending-calls", "of one kind, that may wait to be read (default: 200)", type=count, default=200, metavar="N")
     add("--drain-seconds", "for calls in flight, after SIGTERM (default: 20)", type=from_zero, default=20, metavar="S")
     add("--metrics-port", "serve Prometheus metrics (default: off)", type=port, metavar="PORT")
     add("--metrics-host", "default: %(default)s", default="127.0.0.1", metavar="HOST")
@@ -70,6 +71,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise CommandError("name a bundle to serve; `igserve export` makes them")
     as_json = a.log_format == "json" if a.log_format else not sys.stderr.isatty()
     with using_runtime("serve"), ExitStack() as stack:
+        import uvloop
+
+        from igserve.runtime.errors import BrokenError
         from igserve.runtime.logs import LogStyle
         from igserve.runtime.transport.grpc_server import serve_until_signalled
         from igserve.runtime.transport.security import Security
@@ -81,7 +85,15 @@ def run(arguments: argparse.Namespace) -> int:
         if a.metrics_port is not None:
             stack.enter_context(serving_metrics(a.metrics_host, a.metrics_port))
         answerer = stack.enter_context(closing(_start(a, log_style, stack)))
-        asyncio.run(serve_until_signalled(answerer, a.host, a.port, security, a.drain_seconds))
+        try:
+            uvloop.run(
+                serve_until_signalled(
+                    answerer, a.host, a.port, security, a.drain_seconds, pending_calls=a.pending_calls
+                )
+            )
+        except BrokenError as error:
+            logging.getLogger("igserve").critical("stopped: %s", error)
+            return FAILED
     return 0
 
 
@@ -100,9 +112,8 @@ def _start(a: argparse.Namespace, log_style: "LogStyle", stack: ExitStack) -> "A
     stack.enter_context(ray_cluster(a.ray_address))
     from igserve.runtime.transport.replicas import Replicas, Scaling
 
-    return Replicas(
-        a.bundles, settings, Scaling(a.replicas or 1, a.max_replicas, a.calls_per_replica, not a.ray_address), log_style
-    )
+    scaling = Scaling(a.replicas or 1, a.max_replicas, a.calls_per_replica, not a.ray_address, a.drain_seconds)
+    return Replicas(a.bundles, settings, scaling, log_style)
 
 
 def _keys(file: Path | None) -> list[str] | None:

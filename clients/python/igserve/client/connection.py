@@ -23,7 +23,11 @@ _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.lb_policy_name", "round_robin"),  # over all of a name's addresses
+    ("grpc.keepalive_time_ms", 20_000),  # so that proxies keep a long, silent call, and a vanished server is noticed
+    ("grpc.keepalive_timeout_ms", 60_000),
+    ("grpc.http2.max_pings_without_data", 0),
 ]
+_STOPPING_SECONDS = 2  # a server that stops says so for a moment before its port closes
 _SHORTEST_PAUSE = 0.01
 _PAUSES_WITHOUT_HINT = (0.05, 0.2, 0.5)  # enough to reach another server, and soon over if there is none
 
@@ -60,6 +64,7 @@ class Connection:
             raise invalid("a key is made of ASCII characters, with no spaces")
         self.address, self._retry_seconds, self._is_local = address, retry_seconds, _is_loopback(address)
         self.is_closed = False
+        self._last_unavailable = -math.inf
         self.metadata = () if key is None else (("authorization", f"Bearer {key}"),)
         if tls is None:  # a key leaves the machine in the clear only if that is asked for
             tls = key is not None and not self._is_local
@@ -72,13 +77,18 @@ class Connection:
             return api.secure_channel(self.address, self._tls.credentials(), options)
         return api.insecure_channel(self.address, options)
 
+    def translate(self, error: grpc.RpcError) -> IgserveError:
+        if error.code() == grpc.StatusCode.UNAVAILABLE:
+            self._last_unavailable = time.monotonic()
+        return from_rpc_error(error, self.address, time.monotonic() < self._last_unavailable + _STOPPING_SECONDS)
+
     def attempts(self, timeout: float | None) -> Iterator["Attempt"]:
         """Every call is safe to repeat. When there is to be no further attempt, this raises the last one's error."""
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
         pause, paused, unhinted = 0.0, 0.0, iter(_PAUSES_WITHOUT_HINT)
         while True:
             left = None if timeout is None else deadline - time.monotonic() - pause
-            yield (attempt := Attempt(self.address, pause, {"timeout": left, "metadata": self.metadata}))
+            yield (attempt := Attempt(self, pause, {"timeout": left, "metadata": self.metadata}))
             assert attempt.error is not None
             if self.is_closed:
                 raise IgserveError(grpc.StatusCode.CANCELLED, "the client was closed")
@@ -95,7 +105,7 @@ class Connection:
 class Attempt:
     """As a context, it keeps gRPC's error in place of raising it."""
 
-    address: str
+    connection: Connection
     pause: float  # before it
     arguments: dict[str, Any]  # for the stub
     error: IgserveError | None = None
@@ -105,7 +115,7 @@ class Attempt:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> bool:
         if isinstance(error, grpc.RpcError):
-            self.error = from_rpc_error(error, self.address)
+            self.error = self.connection.translate(error)
         return self.error is not None
 
 

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Protocol
 
 import torch
@@ -12,6 +11,7 @@ from igserve.runtime.backends.companion import Companion
 from igserve.runtime.backends.onnx import OnnxBackend
 from igserve.runtime.backends.packed import PackedBackend
 from igserve.runtime.backends.torchscript import TorchScriptBackend
+from igserve.runtime.bundle import ReadFile
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.window import Window
 from igserve.runtime.scheduler import Lane, Slice
@@ -26,12 +26,12 @@ class Backend(Protocol):
         """The last layer's, (length, hidden) for each."""
 
 
-def open_backend(name: str, folder: Path, companion: Companion) -> Backend:
+def open_backend(name: str, read: ReadFile, companion: Companion) -> Backend:
     match name:
         case "onnx":
-            return OnnxBackend(folder, companion.device)
+            return OnnxBackend(read, companion.device)
         case "torchscript":
-            return TorchScriptBackend(folder, companion.device)
+            return TorchScriptBackend(read, companion.device)
         case "torch":
             return PackedBackend(companion, torch.float32)
     raise UnsupportedError(f"unknown backend {name!r}: use {', '.join(BACKENDS)}")

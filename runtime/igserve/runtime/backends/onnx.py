@@ -1,7 +1,6 @@
 """The bundle's ONNX graphs, on ONNX Runtime."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -9,7 +8,7 @@ import torch
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.backends.padded import Output, PaddedBackend
-from igserve.runtime.bundle import EMBED_GRAPH, ENCODE_GRAPH
+from igserve.runtime.bundle import EMBED_GRAPH, ENCODE_GRAPH, ReadFile
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.window import ID_NAMES
 
@@ -21,9 +20,9 @@ def runs_on(device: torch.device) -> bool:
 
 
 class OnnxBackend(PaddedBackend):
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        self._embed = _open_session(folder / EMBED_GRAPH, device)
-        self._encode = _open_session(folder / ENCODE_GRAPH, device)
+    def __init__(self, read: ReadFile, device: torch.device) -> None:
+        self._embed = _open_session(read, EMBED_GRAPH, device)
+        self._encode = _open_session(read, ENCODE_GRAPH, device)
         self._device = device
 
     def run(self, ids: Sequence[Ints], attention_mask: Ints, zeroed: bool, output: Output) -> Floats:
@@ -44,7 +43,7 @@ class OnnxBackend(PaddedBackend):
         return rows
 
 
-def _open_session(graph: Path, device: torch.device) -> onnxruntime.InferenceSession:
+def _open_session(read: ReadFile, graph: str, device: torch.device) -> onnxruntime.InferenceSession:
     provider = _PROVIDERS[device.type]
     refusal = UnsupportedError(
         f"ONNX Runtime cannot use {device}: install onnxruntime-gpu in place of onnxruntime, or choose another backend"
@@ -55,7 +54,9 @@ def _open_session(graph: Path, device: torch.device) -> onnxruntime.InferenceSes
     options.intra_op_num_threads = torch.get_num_threads()
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads slow Torch's passes
     settings = {"device_id": device.index, "use_tf32": 0} if device.type == "cuda" else {}
-    session = onnxruntime.InferenceSession(str(graph), options, providers=[(provider, settings)])
+    weights = read(f"{graph}.data")  # the session makes its own copy
+    options.add_external_initializers_from_files_in_memory([f"{graph}.data"], [weights], [len(weights)])
+    session = onnxruntime.InferenceSession(read(graph), options, providers=[(provider, settings)])
     session.disable_fallback()
     if provider not in session.get_providers():  # it falls back to the CPU without an error
         raise refusal

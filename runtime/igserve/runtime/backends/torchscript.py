@@ -1,23 +1,20 @@
 """The bundle's two entry points, as TorchScript."""
 
+import io
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
 
 import torch
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.backends.padded import Output, PaddedBackend
-from igserve.runtime.bundle import TORCHSCRIPT
-from igserve.runtime.errors import UnsupportedError
+from igserve.runtime.bundle import TORCHSCRIPT, ReadFile
 
 
 class TorchScriptBackend(PaddedBackend):
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        if not (folder / TORCHSCRIPT).is_file():
-            raise UnsupportedError(f"the bundle {folder} has no {TORCHSCRIPT}: choose another backend")
+    def __init__(self, read: ReadFile, device: torch.device) -> None:
         with warnings.catch_warnings(action="ignore"):  # that TorchScript is deprecated
-            self._graphs = torch.jit.load(folder / TORCHSCRIPT, map_location=device)
+            self._graphs = torch.jit.load(io.BytesIO(read(TORCHSCRIPT)), map_location=device)
         self._device = device
 
     @torch.no_grad()

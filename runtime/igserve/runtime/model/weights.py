@@ -18,5 +18,5 @@ def affine(weights: Weights, name: str) -> Affine:
 
 
 def frozen(tensor: Tensor) -> nn.Parameter:
-    """Shares the tensor's memory, so that weights mapped from a file stay there."""
+    """Shares the tensor's memory, so that each module which uses it adds none."""
     return nn.Parameter(tensor, requires_grad=False)

@@ -29,6 +29,8 @@ def ray_cluster(address: str | None) -> Iterator[None]:
         except ConnectionError as error:
             raise UnsupportedError(f"no Ray cluster answers at {address}") from error
         stack.callback(ray.shutdown)
+        if not address and (host := ray.nodes()[0]["NodeManagerAddress"]) != "127.0.0.1":
+            raise UnsupportedError(f"Ray {ray.__version__} listens on {host}, and not on loopback; install Ray 2.61")
         yield
 
 

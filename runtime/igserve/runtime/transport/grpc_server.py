@@ -33,9 +33,16 @@ _SERVICE = pb.DESCRIPTOR.services_by_name["ExplainerService"]
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # or a second server binds the same port, and takes half of the calls
     ("grpc.max_receive_message_length", LIMITS.request_bytes),
-    ("grpc.server.max_pending_requests", 100_000),  # gRPC would cancel part of a burst, where admission gives a hint
-    ("grpc.server.max_pending_requests_hard_limit", 100_000),
+    # Pings keep a proxy from closing the connection of a long, silent call, and find a caller who has vanished.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_timeout_ms", 60_000),
+    ("grpc.keepalive_permit_without_calls", 1),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 5000),  # so that a ping every 10 s is never early
 ]
+# Python can refuse only a few thousand calls a second, and a larger flood would wait in gRPC's queue, unseen by
+# admission. So that queue is short, and gRPC itself cancels what does not fit.
+_PENDING_LIMITS = "grpc.server.max_pending_requests", "grpc.server.max_pending_requests_hard_limit"
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _BACKLOG_SECONDS = 0.5  # to refuse the calls that have arrived, which stopping would cancel without a word
 _GOODBYE_SECONDS = 1  # for the last statuses to be sent
@@ -44,6 +51,9 @@ _RETRY_ELSEWHERE_SECONDS = 0.1
 
 class Answerer(Protocol):
     def answer(self, call: Call, data: bytes) -> AsyncGenerator[bytes]: ...
+
+    def health(self) -> AsyncGenerator[bool]:
+        """Says now and then whether it can answer. It raises BrokenError when it never will again."""
 
     def close(self) -> None: ...
 
@@ -55,14 +65,12 @@ async def serve_until_signalled(
     security: Security,
     drain_seconds: float,
     on_ready: Callable[[str], None] = lambda address: None,
+    pending_calls: int = 200,
 ) -> None:
-    """Port 0 takes any free one."""
-    server, front, health_service = (
-        grpc.aio.server(options=_OPTIONS),
-        _Front(answerer, security),
-        health.aio.HealthServicer(),
-    )
-    server.add_generic_rpc_handlers([front.handlers()])
+    """Port 0 takes any free one. If the answerer breaks, this stops as on a signal, and raises its error."""
+    server = grpc.aio.server(options=[*_OPTIONS, *((name, pending_calls) for name in _PENDING_LIMITS)])
+    front, health_service = _Front(answerer, security), health.aio.HealthServicer()
+    front.add_to(server)
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
     await health_service.set(_SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
     reflection.enable_server_reflection([_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
@@ -74,6 +82,8 @@ async def serve_until_signalled(
     await server.start()
     log.info("listening on %s", address)
     on_ready(address)
+    reporting = asyncio.create_task(_report_health(answerer, health_service))
+    reporting.add_done_callback(lambda _: signalled.set())
     await signalled.wait()
 
     log.info("stopping: calls in flight have %g s, or until a second signal", drain_seconds)
@@ -84,6 +94,17 @@ async def serve_until_signalled(
     stopped = asyncio.create_task(server.stop(drain_seconds + 2 * _GOODBYE_SECONDS))  # sends clients elsewhere
     await front.drain(drain_seconds, signalled)
     await asyncio.gather(stopped, server.stop(_GOODBYE_SECONDS))  # the shorter grace wins, and ends health watches
+    if not reporting.cancel():
+        reporting.result()
+
+
+async def _report_health(answerer: Answerer, health_service: Any) -> None:
+    statuses, was_serving = health_pb2.HealthCheckResponse, True
+    async for is_serving in answerer.health():
+        if is_serving != was_serving:
+            for name in health.OVERALL_HEALTH, _SERVICE.full_name:
+                await health_service.set(name, statuses.SERVING if is_serving else statuses.NOT_SERVING)
+        was_serving = is_serving
 
 
 def _bind(server: grpc.aio.Server, host: str, port: int, credentials: grpc.ServerCredentials | None) -> str:
@@ -103,7 +124,7 @@ class _Front:
         self.is_stopping = False
         telemetry.IN_FLIGHT.set_function(self._in_flight.__len__)
 
-    def handlers(self) -> grpc.GenericRpcHandler:
+    def add_to(self, server: Any) -> None:
         """A request is read as a stream of one, which is the same on the wire, so that its key is checked first."""
         handlers: dict[str, Any] = {
             method.name: grpc.stream_stream_rpc_method_handler(partial(self._many_replies, method.name))
@@ -111,7 +132,8 @@ class _Front:
             else grpc.stream_unary_rpc_method_handler(partial(self._one_reply, method.name))
             for method in _SERVICE.methods
         }
-        return grpc.method_handlers_generic_handler(_SERVICE.full_name, handlers)
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE.full_name, handlers)])
+        server.add_registered_method_handlers(_SERVICE.full_name, handlers)  # gives each method a queue of its own
 
     async def drain(self, seconds: float, hurry: asyncio.Event) -> None:
         end = time.monotonic() + seconds

@@ -4,13 +4,14 @@ Ray Serve's gRPC proxy is not used: it listens on every interface, has no TLS, p
 replica as an internal error.
 """
 
+import asyncio
 import logging
 import os
 import sys
 import time
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from ray.serve.exceptions import BackPressureError, RayServeException
 
 from igserve.runtime.bundle import Bundle
 from igserve.runtime.call import Call, Outcome
-from igserve.runtime.errors import OverloadedError, UnavailableError, UnsupportedError
+from igserve.runtime.errors import BrokenError, OverloadedError, UnavailableError, UnsupportedError
 from igserve.runtime.logs import LogStyle
 from igserve.runtime.settings import Settings
 
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 _CALLS_AT_A_REPLICA = 4096  # above what its own admission lets in, so that it is what refuses; Ray's default is 5
 _CALLS_WITHOUT_A_REPLICA = 256  # Ray's default has no bound
 _RETRY_SECONDS = 0.2
+_HEALTH_SECONDS = 1
+_OPENS_A_PORT = "add_port_to_grpc_server"
+_UNKNOWN_RAY = f"Ray {ray.__version__} opens its ports in a way that igserve cannot keep to loopback; install Ray 2.61"
 
 
 @dataclass(frozen=True)
@@ -39,17 +43,29 @@ class Scaling:
     max_replicas: int | None  # None: a fixed number
     calls_per_replica: int  # that autoscaling aims for
     is_private: bool  # the cluster is this machine alone
+    drain_seconds: float  # for the calls of a replica that is being removed
 
 
 class Replica:
-    def __init__(self, folders: Sequence[Path], settings: Settings, log_style: LogStyle, is_private: bool) -> None:
+    def __init__(self, bundles: Sequence[Bundle], settings: Settings, log_style: LogStyle, is_private: bool) -> None:
         from igserve.runtime.service import Service  # here, so that the front needs no Torch
 
         with redirect_stderr(sys.__stderr__):  # Serve has replaced the stream with its own logger
             log_style.apply()
+        self._is_port_as_promised = not is_private
         if is_private:  # Serve has no setting for the port that each replica opens next, on every interface
-            vars(serve_replica)["add_port_to_grpc_server"] = lambda server, _: server.add_insecure_port("127.0.0.1:0")
-        self._service = Service(folders, settings)
+            vars(serve_replica)[_OPENS_A_PORT] = self._open_port_on_loopback
+        self._service = Service([bundle.folder for bundle in bundles], settings, [bundle.hash for bundle in bundles])
+
+    def _open_port_on_loopback(self, server: Any, address: str) -> Any:
+        self._is_port_as_promised = True
+        return server.add_insecure_port("127.0.0.1:0")
+
+    async def check_health(self) -> None:
+        """Serve calls it before the replica gets any call, and replaces one that raises."""
+        if not self._is_port_as_promised:
+            raise UnsupportedError(_UNKNOWN_RAY)
+        self._service.raise_if_broken()
 
     async def answer(
         self, rpc: str, request_id: str, seconds_left: float, data: bytes
@@ -65,12 +81,14 @@ class Replicas:
     """They are warm, and ready for calls, once this has been made."""
 
     def __init__(self, folders: Sequence[Path], settings: Settings, scaling: Scaling, log_style: LogStyle) -> None:
-        folders = [Bundle.open(folder).folder.absolute() for folder in folders]  # a refusal is clearer from here
+        if scaling.is_private and not hasattr(serve_replica, _OPENS_A_PORT):
+            raise UnsupportedError(_UNKNOWN_RAY)
+        self._bundles = [replace(bundle, folder=bundle.folder.absolute()) for bundle in map(Bundle.open, folders)]
         self._name = f"igserve-{os.getpid()}-{time.time_ns()}"  # so that an old and a new server can overlap
         try:
             deployment = serve.deployment(**_deployment_options(settings, scaling))(Replica)
             serve.start(proxy_location="Disabled")
-            application = deployment.bind(folders, settings, log_style, scaling.is_private)
+            application = deployment.bind(self._bundles, settings, log_style, scaling.is_private)
             handle = serve.run(application, name=self._name, route_prefix=None)
         except BaseException as error:
             self.close()
@@ -81,6 +99,24 @@ class Replicas:
 
     def close(self) -> None:
         serve.delete(self._name)
+
+    async def health(self) -> AsyncGenerator[bool]:
+        while True:
+            yield await asyncio.to_thread(self._has_a_replica)
+            await asyncio.sleep(_HEALTH_SECONDS)
+
+    def _has_a_replica(self) -> bool:
+        try:
+            application = serve.status().applications.get(self._name)
+        except (RayError, RayServeException):  # Serve's controller is restarting, and replicas go on without it
+            return True
+        if application is None:
+            raise BrokenError("the replicas were removed from the cluster")
+        if any("RUNNING" in deployment.replica_states for deployment in application.deployments.values()):
+            return True
+        if changed := [bundle.folder for bundle in self._bundles if not bundle.is_still_on_disk()]:
+            raise BrokenError(f"no replica is left, and none can start, as {changed[0]} has changed")
+        return False
 
     async def answer(self, call: Call, data: bytes) -> AsyncGenerator[bytes]:
         messages: Any = self._handle.remote(call.rpc, call.id, call.seconds_left, data)
@@ -112,6 +148,8 @@ def _deployment_options(settings: Settings, scaling: Scaling) -> dict[str, Any]:
         "ray_actor_options": {"num_cpus": cpus, "num_gpus": gpus},  # Ray sets OMP_NUM_THREADS from the former
         "max_ongoing_requests": _CALLS_AT_A_REPLICA,
         "max_queued_requests": _CALLS_WITHOUT_A_REPLICA,
+        "graceful_shutdown_timeout_s": scaling.drain_seconds,
+        "health_check_period_s": _HEALTH_SECONDS,
         "logging_config": {"enable_access_log": False, "log_level": "WARNING"},
     }
     if scaling.max_replicas is None:

@@ -13,7 +13,6 @@ import grpc
 from igserve.client.calls import Call
 from igserve.client.connection import Connection
 from igserve.client.decoding import item_error
-from igserve.client.errors import from_rpc_error
 from igserve.v1 import explainer_pb2 as pb
 
 _SERVICE = pb.DESCRIPTOR.services_by_name["ExplainerService"]
@@ -89,7 +88,7 @@ class Traffic:
             else:
                 reply = await sending
         except grpc.RpcError as error:
-            failure = from_rpc_error(error, self._connection.address)
+            failure = self._connection.translate(error)
         else:
             if not (own := _item_error(call.method, reply)):
                 seconds, timing = (
