@@ -210,3 +210,9 @@ def test_each_command_reports_on_all_its_inputs(ask, open_file, tmp_path, comman
     expect(page.locator(".title")).to_have_text([str(file) for file in sorted(folder.iterdir())])
     expect(page.locator(view)).to_have_count(2)
     expect(page.locator("main").nth(1)).to_contain_text("the page is empty")
+
+
+def test_a_long_table_without_end_tags_keeps_its_rows(client, show):
+    page = show(client.inspect(Page("<table>" + "<tr><td>a<td>dog" * 300), model="markuplm", markup=True))
+    expect(page.locator("article tr")).to_have_count(300)
+    expect(page.locator("article td")).to_have_count(600)

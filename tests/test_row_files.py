@@ -189,7 +189,7 @@ def test_the_classes_that_are_learnt(igserve, checkpoints, file, labels):
 @pytest.mark.parametrize(
     ("file", "causes"),
     [
-        (lambda: FILES / "mixed_number_labels.jsonl", ["are lists as at", "are NaN", "mixed_number_labels.jsonl:"]),
+        (lambda: FILES / "mixed_number_labels.jsonl", ["lists at", ".jsonl:31 (", "NaN or infinity at", ".jsonl:32 ("]),
         (lambda: written("r.jsonl", '{"text": "a", "label": 0.0}\n{"text": "a", "label": 2.4}'), ["r.jsonl:2 (2.4)"]),
         (lambda: written("r.csv", "text;label\na;2,4\nb;['x', 'y']\n"), ["regression", "lists"]),
         (lambda: written("r.csv", "text,category\na,red\n"), ["--columns label=NAME (columns found: text, category)"]),

@@ -140,3 +140,9 @@ def test_a_long_text_is_encoded_in_pieces_and_gets_the_same_tokens(kind):
     words, tokens = read(kind, text)
     assert [token.id for token in tokens] == reader_of(kind, 10**6)[1].encode(text).ids
     assert visible("".join(word.text for word in words)) == visible(text)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_decomposed_accent_splits_no_word(kind):
+    text = unicodedata.normalize("NFD", "crème brûlée नमस्ते")
+    assert [word.text for word in read(kind, text)[0]] == text.split()

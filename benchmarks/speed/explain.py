@@ -73,9 +73,10 @@ class Contest:
         seconds = {"step-by-step loop": [loop_seconds * steps / loop_steps]} | {name: timed[name] for name in fixed}
         title = f"{self.model.name}: {len(self.inputs)} inputs of {sum(self.lengths) / len(self.inputs):.0f} tokens"
         print_timings(f"{title}, {steps} steps", seconds, CAPTUM, len(self.inputs))
-        seconds = {CAPTUM: [each * STEPS / steps for each in timed[CAPTUM]], "igserve": timed[""]}
+        best = min((name for name in fixed if name.startswith("Captum")), key=lambda name: median(timed[name]))
+        seconds = {best: [each * STEPS / steps for each in timed[best]], "igserve": timed[""]}
         print_timings(
-            f"Defaults: {STEPS} steps, and {self.evaluations:.0f} evaluations", seconds, CAPTUM, len(self.inputs)
+            f"Defaults: {STEPS} steps, and {self.evaluations:.0f} evaluations", seconds, best, len(self.inputs)
         )
 
         operations = steps * sum(machine.gradient_operations(self.model, length) for length in self.lengths)

@@ -13,12 +13,14 @@ from igserve.cli.items import Item
 from igserve.cli.terminal import complain, excerpt
 
 _NO_LABEL = "", "-", "-1"  # SNLI marks a pair that its annotators split on with "-", and its copy on the hub with -1
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)(\.0+)?")  # pandas writes 1.0 in a column that has a gap
+_WHOLE_NUMBER = re.compile("-?[0-9]+")
+_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+([eE][-+][0-9]{2})?")
 _NOT_CLASSES = {
-    "scores, as for regression,": re.compile(r"[-+]?([0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+][0-9]+)"),
+    "regression scores": re.compile(r"[-+]?([0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+][0-9]+)"),
     "lists": re.compile(r"""\[(\s*['"\[0-9-].*)?]|\{.*}""", re.DOTALL),
     "NaN or infinity": re.compile("NaN|-?Infinity"),
 }
+_NOT_CLASSES_AMONG_NUMBERS = {"NaN or infinity": re.compile("(?i)nan|-?inf(inity)?")}  # "nan" is also a language
 _ROWS_NAMED = 3
 
 Classes = Mapping[str, str]  # by the labels as the data spells them; those that mean "no label" are absent
@@ -75,12 +77,13 @@ class LabelledData:
     def _class_labels(self, known: Mapping[str, str]) -> list[str]:
         """A label that the model has is a class, whatever it looks like."""
         new = [label for label in self._first_ids if _key(label) not in known]
-        findings = []
-        for kind, form in _NOT_CLASSES.items():
+        has_numbers, findings = any(_WHOLE_NUMBER.fullmatch(_tidy(label)) for label in self._first_ids), []
+        for kind, form in (_NOT_CLASSES | (_NOT_CLASSES_AMONG_NUMBERS if has_numbers else {})).items():
             if odd := [label for label in new if form.fullmatch(_tidy(label))]:
                 rows = [f"{row} ({excerpt(label, 20)})" for label in odd for row in self._first_ids[label]]
                 count = sum(self._counts[label] for label in odd)
-                findings.append(f"{count:,} are {kind} as at {', '.join(rows[:_ROWS_NAMED])}")
+                more = f" and {count - _ROWS_NAMED:,} more" * (count > _ROWS_NAMED)
+                findings.append(f"{kind} at {', '.join(rows[:_ROWS_NAMED])}{more}")
         if findings:
             raise CommandError(f"{self.path} has labels that are not classes: {'; '.join(findings)}")
         return [label for label in self._first_ids if _key(label) in known or _key(label) not in _NO_LABEL]
@@ -88,7 +91,8 @@ class LabelledData:
 
 def _tidy(label: str) -> str:
     label = unicodedata.normalize("NFC", label.strip())
-    return number[1] if (number := _WHOLE_NUMBER.fullmatch(label)) else label
+    is_whole = _DECIMAL.fullmatch(label) and float(label).is_integer()  # pandas writes 1.0 in a column with a gap
+    return str(int(float(label))) if is_whole else label
 
 
 def _key(label: str) -> str:

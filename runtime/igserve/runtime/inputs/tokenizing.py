@@ -57,7 +57,8 @@ def tokenize(tokenizer: Tokenizer, fragments: Sequence[str], most: float = math.
         if most > 0:
             tables.append(_columns(batch, encodings, int(min(most, lengths.sum()))))
             most -= int(lengths.sum())
-    ids, owners, starts_word, spans = map(np.concatenate, zip(*tables or [_columns([], [], 0)], strict=True))
+    first, *rest = tables or [_columns([], [], 0)]
+    ids, owners, starts_word, spans = map(np.concatenate, zip(*tables, strict=True)) if rest else first
     followers = counts.cumsum()[owners] - np.arange(len(ids)) - 1
     is_outermost = np.column_stack([followers == counts[owners] - 1, followers == 0])
     return Tokens(ids, owners, starts_word, spans, is_outermost), counts

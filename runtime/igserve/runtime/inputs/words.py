@@ -14,6 +14,7 @@ _LAST_INVISIBLE = regex.compile(rf"[{_INVISIBLE}]", regex.REVERSE)
 _UNSPACED_SCRIPTS = "Han", "Hiragana", "Katakana", "Thai", "Lao", "Khmer", "Myanmar", "Tibetan"
 _ENDS_A_WORD = regex.compile(r"[\s{}]".format("".join(rf"\p{{{script}}}" for script in _UNSPACED_SCRIPTS)))
 _GRAPHEME = regex.compile(r"\X")
+_MARKED_LETTER_AND_NEXT = regex.compile(r"[\p{L}\p{M}]+\p{M}\p{L}")
 _LONGEST_GRAPHEME = 32
 
 
@@ -33,9 +34,10 @@ def disjoint_spans(tokens: Tokens, fragments: Sequence[str]) -> list[list[int]]:
     ends[:-1] = np.minimum(ends[:-1], starts[1:])
     spans: list[list[int]] = np.column_stack([starts - floor, ends - floor]).tolist()
 
-    owners = tokens.fragments.tolist()
-    for index, (span, (is_first, is_last)) in enumerate(zip(spans, tokens.is_outermost.tolist(), strict=True)):
-        text = fragments[owners[index]]
+    owners, is_outermost = tokens.fragments.tolist(), tokens.is_outermost.tolist()
+    may_have_gap = tokens.is_outermost.any(1) | (ends < np.roll(starts, -1))
+    for index in np.flatnonzero(may_have_gap).tolist():
+        span, text, (is_first, is_last) = spans[index], fragments[owners[index]], is_outermost[index]
         if is_first and (dropped := _VISIBLE_PART.search(text, 0, span[0])):
             span[0] = dropped.start()
         gap_end = len(text) if is_last else span[1]
@@ -67,7 +69,7 @@ def find_words(tokens: Tokens, fragments: Sequence[str], spans: list[list[int]])
         is_apart = last_word_start > last_visible or _ENDS_A_WORD.search(text, word.end - 1, start + 1)
         if last_visible < word.first_token:
             word.start, word.end = start, end
-        elif is_apart and not _continues_grapheme(text, word, start):
+        elif is_apart and not _is_inside_a_word(text, word, start):
             words.append(Word(max(last_word_start, last_visible + 1), start, end))
         else:
             word.end = end
@@ -75,7 +77,11 @@ def find_words(tokens: Tokens, fragments: Sequence[str], spans: list[list[int]])
     return words
 
 
-def _continues_grapheme(text: str, word: Word, position: int) -> bool:
-    if position > word.end or text[position].isascii():
+def _is_inside_a_word(text: str, word: Word, position: int) -> bool:
+    """Byte-level tokenizers cut at every combining mark, and others may cut inside an emoji."""
+    if position > word.end or text[position - 1 : position + 1].isascii():
         return False
-    return len(_GRAPHEME.findall(text, max(word.start, position - _LONGEST_GRAPHEME), position + 1)[-1]) > 1
+    *before, last = _GRAPHEME.findall(text, max(word.start, position - _LONGEST_GRAPHEME), position + 1)
+    if len(last) > 1 or not before:
+        return True
+    return bool(_MARKED_LETTER_AND_NEXT.fullmatch(before[-1] + last) and not _ENDS_A_WORD.search(before[-1] + last))

@@ -17,6 +17,7 @@ _BLOCK_TAGS = frozenset({
     "form", "head", "header", "legend", "main", "menu", "nav", "script", "section", "style", "summary", "title",
 })  # fmt: skip
 _BREAKS = frozenset({"br", "hr"})
+_SELF_ENDING = frozenset({"dd", "dt", "li", "p", "td", "th", "tr"})  # a browser ends each at the next one's start
 _DEEPEST = 200  # a browser's parser slows with depth, and nothing more can be seen
 _HIDDEN_CHARACTERS = 160  # of a script or a style
 
@@ -34,9 +35,9 @@ def rebuilt(markup: Markup, tints: Mapping[int, str]) -> str:
         while opened and next(reversed(opened)) != index:
             pieces.append(opened.popitem()[1])
         for index in reversed(missing):
-            tag = _shown_tag(markup.elements[index].tag) if len(opened) < _DEEPEST else None
-            pieces.append(f"<{tag}>" if tag else "")
-            opened[index] = f"</{tag}>" if tag else ""
+            tag, is_shallow = _shown_tag(markup.elements[index].tag), len(opened) < _DEEPEST
+            pieces.append(f"<{tag}>" if tag and (is_shallow or tag in _SELF_ENDING) else "")
+            opened[index] = f"</{tag}>" if tag and is_shallow else ""
 
     for item in _worth_showing(markup):
         if isinstance(item, Fragment):
