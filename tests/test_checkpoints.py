@@ -175,3 +175,42 @@ def test_roberta_with_a_bert_tokenizer_and_one_token_type(checkpoints, exported,
     window = exported(folder)("a man", "a dog")
     assert (window.ids.tolist(), np.any(window.token_types)) == (tokenizer("a man", "a dog").input_ids, False)
     assert "token_type_ids" not in json.loads((tmp_path / "bundle" / CONFIG).read_text())["model_input_names"]
+
+
+def test_the_check_sees_token_types_that_export_loses(copy, refusal, monkeypatch):
+    edit_json((folder := copy("bert")) / CONFIG, tokenizer_class="PreTrainedTokenizerFast")
+    monkeypatch.setattr("igserve.export.tokenizer._gave_token_types", lambda *_: False)
+    assert "make different model inputs" in refusal(folder)
+
+
+def test_a_cased_vocabulary_that_no_file_calls_cased_is_refused(copy, exported, refusal):
+    vocabulary = Tokenizer.from_file(str((folder := copy("bert")) / TOKENIZER)).get_vocab()
+    (folder / "vocab.txt").write_text("\n".join(sorted(vocabulary, key=vocabulary.get)))
+    (folder / TOKENIZER).unlink()
+    (folder / CONFIG).write_text("{}")
+    assert "has a cased vocabulary" in refusal(folder)
+    edit_json(folder / CONFIG, do_lower_case=False)
+    assert exported(folder)("A").ids[1] == vocabulary["A"]
+
+
+def test_a_custom_tokenizer_is_refused_wherever_it_is_named_and_is_gone_after_fine_tuning(
+    copy, refusal, igserve, tmp_path
+):
+    edit_json((folder := copy("bert")) / CONFIG, tokenizer_class=None)
+    edit_json(folder / "config.json", tokenizer_class="KoBertTokenizer")
+    assert "KoBertTokenizer" in refusal(folder)
+    edit_json(folder / CONFIG, tokenizer_class="BertTokenizer", auto_map={"AutoTokenizer": ["own.Tokenizer", None]})
+    (rows := tmp_path / "rows.csv").write_text("text,label\nA,x\na,y\n")
+    assert (
+        igserve("finetune", "--base", folder, "--train", rows, "--out", tmp_path / "tuned", "--ignore-custom")[0] == 0
+    )
+    assert igserve("export", tmp_path / "tuned", "--out", tmp_path / "bundle")[0] == 0
+
+
+def test_control_tokens_are_known_by_their_use_and_not_by_their_names(checkpoints, exported, tmp_path):
+    tokenizer = hf.AutoTokenizer.from_pretrained(checkpoints["bert"])
+    tokenizer.add_special_tokens({"eos_token": "[EOT]"})
+    tokenizer.save_pretrained(folder := save_checkpoint(tmp_path / "turns", "bert", vocab_size=len(tokenizer)))
+    edit_json(folder / CONFIG, tokenizer_class="PreTrainedTokenizerFast", sep_token=None, mask_token=None)
+    content = exported(folder)("a [EOT] [SEP] [MASK]").ids[1:-1]
+    assert set(content) & set(tokenizer.all_special_ids) == {tokenizer.eos_token_id}

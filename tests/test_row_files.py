@@ -43,8 +43,8 @@ def written(name, content):
     return name
 
 
-def finetune(igserve, checkpoints, file):
-    return igserve("finetune", "--base", checkpoints["bert"], "--train", file, "--out", "tuned", "--epochs", 1)
+def finetune(igserve, checkpoints, file, *flags):
+    return igserve("finetune", "--base", checkpoints["bert"], "--train", file, "--out", "tuned", "--epochs", 1, *flags)
 
 
 @pytest.mark.parametrize(
@@ -192,6 +192,7 @@ def test_the_classes_that_are_learnt(igserve, checkpoints, file, labels):
         (lambda: FILES / "mixed_number_labels.jsonl", ["lists at", ".jsonl:31 (", "NaN or infinity at", ".jsonl:32 ("]),
         (lambda: written("r.jsonl", '{"text": "a", "label": 0.0}\n{"text": "a", "label": 2.4}'), ["r.jsonl:2 (2.4)"]),
         (lambda: written("r.csv", "text;label\na;2,4\nb;['x', 'y']\n"), ["regression", "lists"]),
+        (lambda: written("r.csv", "text,label\na,red\nb,blue\nc,red|blue\n"), ["lists at r.csv:4 (red|blue)"]),
         (lambda: written("r.csv", "text,category\na,red\n"), ["--columns label=NAME (columns found: text, category)"]),
     ],
 )
@@ -204,3 +205,29 @@ def test_evaluate_takes_named_columns(ask, client):
     label = client.predict(Pair("a", "b"), model="bert").label
     file = written("rows.csv", f"q,answer,category\na,b,{label}\n")
     assert "100.0%" in ask("evaluate", file, "--model", "bert", "--columns", "text=q,pair=answer,label=category")[1]
+
+
+def test_labels_can_be_taken_as_they_are_written(igserve, checkpoints):
+    file = written("rows.csv", "text,label\na,-1\nb,1.5\nc,1\n")
+    assert "--literal-labels" in finetune(igserve, checkpoints, file)[2]
+    assert "Labels, in order: -1, 1.5, 1\n" in finetune(igserve, checkpoints, file, "--literal-labels")[1]
+
+
+@pytest.mark.parametrize("text", ["a très good film", "naïve but fun", "voilà the end"])
+def test_one_accent_in_an_english_table_from_excel(read, text):
+    table = "text\r\n" + "The film was long and the acting was better than the story\r\n" * 60 + text
+    assert read(written("rows.csv", table.encode("cp1252")))[0][-1] == [text]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "texts"),
+    [
+        ('id\ttext\tlabel\n1\t"a\tred\n2\tdog"\n3\tman\tblue\n', [], ['"a', 'dog"', "man"]),
+        ('text\tlabel\n"a\tred\t\ndog\tblue\t\nman"\tred\t\n', [], ['"a', "dog", 'man"']),
+        ('id\ttext\r\n1\t"a\ndog\tman"\r\n2\t"""a"""\r\n', [], ["a dog man", '"a"']),
+        ('id\ttext\r\n1\t"a\ndog\tman"\r\n', ["--quotes", "cells"], ["a dog man"]),
+    ],
+    ids=["a short row", "trailing tabs", "doubled marks", "by the flag"],
+)
+def test_whether_a_tsv_files_quote_marks_are_text(read, content, flags, texts):
+    assert read(written("rows.tsv", content), *flags)[0] == [[text] for text in texts]

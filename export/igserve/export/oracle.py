@@ -18,7 +18,7 @@ from igserve.export.checkpoint import Checkpoint
 from igserve.export.description import Policy
 from igserve.export.families import FAMILIES
 from igserve.export.loading import Overrides, optional_file
-from igserve.export.tokenizer import control_tokens
+from igserve.export.tokenizer import control_tokens, tokenizer_config
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.bundle import TOKENIZER
 from igserve.runtime.inputs.pages import decode
@@ -32,7 +32,7 @@ class Oracle:
     def __init__(self, checkpoint: Checkpoint, overrides: Overrides, policy: Policy, input_format: InputFormat) -> None:
         self._model, self._format = checkpoint.model, input_format
         self._tokenizer = hf.AutoTokenizer.from_pretrained(checkpoint.tokenizer_source, trust_remote_code=False)
-        self._backend = self._tokenizer.backend_tokenizer
+        self._backend, self._controls = self._tokenizer.backend_tokenizer, control_tokens(self._tokenizer)
         if overrides.tokenizer_from != "config" and (file := optional_file(checkpoint.tokenizer_source, TOKENIZER)):
             self._backend = Tokenizer.from_file(str(file))
             # Other files may add tokens, or set how they match.
@@ -43,7 +43,8 @@ class Oracle:
             side = policy.truncation_side or self._tokenizer.truncation_side
             self._backend.enable_truncation(input_format.max_length, direction=side)
         self._backend.encode_special_tokens = False
-        self._has_token_types = "token_type_ids" in checkpoint.tokenizer.model_input_names
+        is_due = overrides.token_types is None and self._files_give_token_types(checkpoint.tokenizer_source)
+        self._has_token_types = is_due or "token_type_ids" in checkpoint.tokenizer.model_input_names
 
     def windows(self, item: pb.Input) -> list[Ids] | None:
         """None if the text spells a control token, which igserve, unlike transformers, reads as text."""
@@ -51,7 +52,7 @@ class Oracle:
             texts, xpaths = _nodes(decode(item.page).source, policy)
         else:
             texts = [item.pair.first, item.pair.second] if item.HasField("pair") else [item.text]
-        if any(token in text for token in control_tokens(self._tokenizer) for text in texts):
+        if any(token in text for token in self._controls for text in texts):
             return None
         if policy:
             return list(self._page_windows(texts, xpaths, policy))
@@ -67,6 +68,12 @@ class Oracle:
             inputs.pop("token_type_ids", None)
         result = self._model(**inputs, output_hidden_states=True)
         return result.hidden_states[-1][0].numpy(), result.logits[0].numpy()
+
+    def _files_give_token_types(self, source: str) -> bool:
+        config = tokenizer_config(source)
+        is_generic_of_4 = config["tokenizer_class"] == "PreTrainedTokenizerFast" and "model_input_names" not in config
+        has_two = getattr(self._model.config, "type_vocab_size", 1) > 1
+        return has_two and (is_generic_of_4 or "token_type_ids" in self._tokenizer.model_input_names)
 
     def _page_windows(self, texts: list[str], xpaths: list[str], policy: PagePolicy) -> Iterator[Ids]:
         tokenizer, room = self._tokenizer, self._format.max_length - 2

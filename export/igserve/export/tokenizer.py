@@ -5,6 +5,7 @@ file is the record of what the model was trained on, so its parts are put back.
 """
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,8 @@ from igserve.export.loading import Overrides, loading, optional_file
 from igserve.runtime.bundle import TOKENIZER
 
 _NEVER_CHOSEN = -1e4
+_USUAL_CONTROL_TOKEN = re.compile(r"[\[<](mask|pad|unk)[]>]", re.IGNORECASE)
+_SHARE_OF_CAPITALS = 0.02  # of a vocabulary's pieces; an uncased one has a few, as markers
 _NEVER_GAVE_TOKEN_TYPES = ("DistilBert", "MPNet")  # though their templates have some
 
 
@@ -27,7 +30,7 @@ def load_tokenizer(source: str, overrides: Overrides, type_count: int) -> Any:
     if overrides.tokenizer_from == "file" and not file:
         raise ExportError(f"{source} has no {TOKENIZER}, which --tokenizer-from file asks for")
     with loading(f"the tokenizer of {source} ({advice})"):
-        config = get_tokenizer_config(source)
+        config = tokenizer_config(source)
         saved = Tokenizer.from_file(str(file)) if file and overrides.tokenizer_from != "config" else None
         settings = dict(_settings_of(saved)) if saved else {}
         tokenizer = hf.AutoTokenizer.from_pretrained(source, trust_remote_code=False, **settings)
@@ -36,6 +39,7 @@ def load_tokenizer(source: str, overrides: Overrides, type_count: int) -> Any:
         raise ExportError(f"{source} has no tokenizer that the tokenizers library can run; {advice}")
 
     class_name = config.get("tokenizer_class") or type(tokenizer).__name__
+    tokenizer.init_kwargs.pop("auto_map", None)  # so that it is not saved again
     if config.get("auto_map") or not hasattr(hf, class_name.removesuffix("Fast")):
         overrides.refuse_custom(f"{source} has a tokenizer with code of its own ({class_name})")
     if saved:
@@ -43,6 +47,8 @@ def load_tokenizer(source: str, overrides: Overrides, type_count: int) -> Any:
             _refuse_contradictions(source, settings, config)
         for part in "normalizer", "pre_tokenizer", "model", "post_processor":
             setattr(tokenizer.backend_tokenizer, part, getattr(saved, part))
+    elif not overrides.tokenizer_from and "do_lower_case" not in config:
+        _refuse_doubtful_case(source, tokenizer)
 
     has_types = _gave_token_types(tokenizer, config) if overrides.token_types is None else overrides.token_types
     if overrides.token_types and type_count < 2:
@@ -52,10 +58,18 @@ def load_tokenizer(source: str, overrides: Overrides, type_count: int) -> Any:
     return tokenizer
 
 
+def tokenizer_config(source: str) -> dict[str, Any]:
+    """Older checkpoints name the tokenizer's class in the model's config."""
+    model_config = json.loads(file.read_bytes()) if (file := optional_file(source, "config.json")) else {}
+    return {"tokenizer_class": model_config.get("tokenizer_class")} | get_tokenizer_config(source)
+
+
 def control_tokens(tokenizer: Any) -> set[str]:
-    """Those with a role of their own, such as the separator. Any other added token is a marker, such as "[E1]"."""
-    named = (getattr(tokenizer, role) for role in hf.PreTrainedTokenizerBase.SPECIAL_TOKENS_ATTRIBUTES)
-    return {str(token) for token in named if token}
+    """Those that frame, pad or mask a text, or stand for an unknown piece. Any other added token is a marker."""
+    probe = tokenizer.backend_tokenizer.encode("a", "b")
+    framing = {token for token, side in zip(probe.tokens, probe.sequence_ids, strict=True) if side is None}
+    named = {str(token) for token in (tokenizer.pad_token, tokenizer.mask_token, tokenizer.unk_token) if token}
+    return framing | named | set(filter(_USUAL_CONTROL_TOKEN.fullmatch, tokenizer.get_added_vocab()))
 
 
 def marker_tokens(tokenizer: Any) -> list[str]:
@@ -92,6 +106,16 @@ def _refuse_contradictions(source: str, settings: dict[str, bool | None], config
                 f"{source} has {name}={config[name]} in tokenizer_config.json, and {in_effect} in {TOKENIZER}: "
                 "say which it was trained with, by --tokenizer-from config or --tokenizer-from file"
             )
+
+
+def _refuse_doubtful_case(source: str, tokenizer: Any) -> None:
+    pieces = tokenizer.get_vocab().keys() - tokenizer.get_added_vocab().keys()
+    is_cased = sum(piece != piece.lower() for piece in pieces) > _SHARE_OF_CAPITALS * len(pieces)
+    if is_cased and getattr(tokenizer, "do_lower_case", False):
+        raise ExportError(
+            f"{source} has a cased vocabulary, which transformers would lowercase, as no file says otherwise: "
+            "set do_lower_case in tokenizer_config.json or, if it was trained so, pass --tokenizer-from config"
+        )
 
 
 def _gave_token_types(tokenizer: Any, config: dict[str, Any]) -> bool:

@@ -41,7 +41,7 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     a = arguments
-    data = LabelledData(a.data, a.charset, a.columns)
+    data = LabelledData(a.data, flags.format_of(a))
     if a.misclassified:
         check_output("--misclassified", a.misclassified, [a.data])
     with flags.connected(a) as client:

@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _read_checks(path: Path, a: argparse.Namespace) -> list[tuple[str, pb.Input]]:
     checks = []
     is_page = items.is_page_file(path)
-    for item in [items.from_page_file(path, a.charset)] if is_page else items.RowItems(path, a.charset, a.columns):
+    for item in [items.from_page_file(path, a.charset)] if is_page else items.RowItems(path, flags.format_of(a)):
         try:
             checks.append((str(item.id), to_message(item.load())))
         except (CommandError, IgserveError) as error:

@@ -37,14 +37,15 @@ def add_arguments(parser: Parser) -> None:
     add("--max-length", type=count, metavar="N", help="tokens in a window (default: the model's)")
     add("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
     add("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    add("--literal-labels", action="store_true", help="labels such as -1, 1.5 and a,b are classes too")
     flags.add_reading_flags(parser)
     flags.add_checkpoint_flags(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     a = arguments
-    training = LabelledData(a.train, a.charset, a.columns)
-    dev = LabelledData(a.dev, a.charset, a.columns) if a.dev else None
+    training = LabelledData(a.train, flags.format_of(a))
+    dev = LabelledData(a.dev, flags.format_of(a)) if a.dev else None
     with using_runtime("finetune"):
         from igserve.export.checkpoint import quieten_transformers
         from igserve.export.description import Policy
@@ -57,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
         workspace = Workspace(a.out)
         policy = Policy(a.nodes, a.max_length, truncation_side=a.truncation_side)
         base = Base(a.base, policy, a.seed, Overrides(a.tokenizer_from, a.token_types, a.ignore_custom))
-        classes = training.classes_to_learn(base.labels)
+        classes = training.classes_to_learn(base.labels, a.literal_labels)
         corpus = _read(training, classes, base)
         dev_corpus = _read(dev, dev.classes_to_learn(classes.values()), base) if dev else None
         batch_size = a.batch_size or (_PAGE_BATCH if base.reads_pages else _TEXT_BATCH)

@@ -11,6 +11,7 @@ from igserve.cli import columns
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_keys
 from igserve.cli.parser import Parser
+from igserve.cli.rows import Format
 from igserve.client import Client, Model, Tls
 from igserve.client.calls import Options
 from igserve.client.connection import DEFAULT_ADDRESS, ConnectionSettings
@@ -42,6 +43,11 @@ def add_reading_flags(parser: Parser) -> None:
     parser.add_argument(
         "--columns", type=columns.parse_flag, default={}, metavar="text=A,pair=B,label=C", help="of a row file"
     )
+    parser.add_argument("--quotes", choices=("cells", "text"), help="whether a table's quote marks enclose cells")
+
+
+def format_of(arguments: argparse.Namespace) -> Format:
+    return Format(arguments.charset, arguments.columns, arguments.quotes)
 
 
 def add_checkpoint_flags(parser: Parser) -> None:

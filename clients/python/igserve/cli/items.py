@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from igserve.cli import columns
+from igserve.cli import columns, flags
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
 from igserve.cli.parser import Parser
-from igserve.cli.rows import open_rows
+from igserve.cli.rows import Format, open_rows
 from igserve.cli.terminal import complain
 from igserve.client import Coverage, Input, Page, Pair, Text
 
@@ -58,8 +58,8 @@ class Item:
 class RowItems:
     """A row file's items. They are never all in memory: each use reads the file again."""
 
-    def __init__(self, path: Path, charset: str | None, chosen: columns.Chosen) -> None:
-        self._path, self._charset, self._rows = path, charset, open_rows(path, charset, chosen)
+    def __init__(self, path: Path, given: Format) -> None:
+        self._path, self._charset, self._rows = path, given.charset, open_rows(path, given)
         self.names = self._rows.names
         complain(f"{path}: {columns.describe(self.names, self._rows.places)}")
 
@@ -96,7 +96,7 @@ def from_arguments(arguments: argparse.Namespace) -> Items:
     if arguments.html:
         files = [file for path in arguments.html for file in (_pages_in(path) if path.is_dir() else [path])]
         return [from_page_file(file, arguments.charset) for file in files]
-    return RowItems(arguments.file, arguments.charset, arguments.columns) if arguments.file else []
+    return RowItems(arguments.file, flags.format_of(arguments)) if arguments.file else []
 
 
 def files_of(arguments: argparse.Namespace, todo: Items) -> Iterator[Path]:

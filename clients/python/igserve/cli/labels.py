@@ -10,26 +10,24 @@ from pathlib import Path
 from igserve.cli import columns, items
 from igserve.cli.errors import CommandError
 from igserve.cli.items import Item
+from igserve.cli.rows import Format
 from igserve.cli.terminal import complain, excerpt
 
 _NO_LABEL = "", "-", "-1"  # SNLI marks a pair that its annotators split on with "-", and its copy on the hub with -1
 _WHOLE_NUMBER = re.compile("-?[0-9]+")
 _DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+([eE][-+][0-9]{2})?")
-_NOT_CLASSES = {
-    "regression scores": re.compile(r"[-+]?([0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+][0-9]+)"),
-    "lists": re.compile(r"""\[(\s*['"\[0-9-].*)?]|\{.*}""", re.DOTALL),
-    "NaN or infinity": re.compile("NaN|-?Infinity"),
-}
-_NOT_CLASSES_AMONG_NUMBERS = {"NaN or infinity": re.compile("(?i)nan|-?inf(inity)?")}  # "nan" is also a language
+_SCORE = re.compile(r"[-+]?([0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+][0-9]+)")
+_JSON_LIST = re.compile(r"""\[(\s*['"\[0-9-].*)?]|\{.*}""", re.DOTALL)
+_LIST_PUNCTUATION = re.compile(r"""[][()'"]""")
 _ROWS_NAMED = 3
 
 Classes = Mapping[str, str]  # by the labels as the data spells them; those that mean "no label" are absent
 
 
 class LabelledData:
-    def __init__(self, path: Path, charset: str | None, chosen: columns.Chosen) -> None:
+    def __init__(self, path: Path, given: Format) -> None:
         self.path = path
-        self._items = items.in_label_folders(path, charset) if path.is_dir() else items.RowItems(path, charset, chosen)
+        self._items = items.in_label_folders(path, given.charset) if path.is_dir() else items.RowItems(path, given)
         self._counts = Counter[str | None]()
         self._first_ids: dict[str, list[str]] = defaultdict(list)
         self.kinds: set[str] = set()  # "pages" or "texts"
@@ -58,10 +56,15 @@ class LabelledData:
             complain(f"numbers stand for the model's labels in its own order: {excerpt(', '.join(counted), 200)}")
         return classes
 
-    def classes_to_learn(self, known: Iterable[str]) -> Classes:
+    def classes_to_learn(self, known: Iterable[str], are_literal: bool = False) -> Classes:
         """A label that is one of those `known` is spelt as it is."""
         spellings = {_key(label): label for label in known}
-        return {label: spellings.setdefault(_key(label), _tidy(label)) for label in self._class_labels(spellings)}
+        labels = [label for label in self._first_ids if label not in ("", "-")]
+        if not are_literal:
+            labels = self._class_labels(spellings, advice="; if they are, pass --literal-labels")
+        if "-1" in map(_key, self._first_ids.keys() - labels):
+            complain(f"{self.path}: rows labelled -1 count as unlabelled; if -1 is a class, pass --literal-labels")
+        return {label: spellings.setdefault(_key(label), _tidy(label)) for label in labels}
 
     def labelled(self, classes: Classes) -> Iterator[Item]:
         """With their classes as labels. A row that lacks even an empty label is among them, to fail."""
@@ -74,19 +77,35 @@ class LabelledData:
         count = sum(count for label, count in self._counts.items() if label is None or label in classes)
         return count, self._counts.total() - count
 
-    def _class_labels(self, known: Mapping[str, str]) -> list[str]:
+    def _class_labels(self, known: Mapping[str, str], advice: str = "") -> list[str]:
         """A label that the model has is a class, whatever it looks like."""
-        new = [label for label in self._first_ids if _key(label) not in known]
-        has_numbers, findings = any(_WHOLE_NUMBER.fullmatch(_tidy(label)) for label in self._first_ids), []
-        for kind, form in (_NOT_CLASSES | (_NOT_CLASSES_AMONG_NUMBERS if has_numbers else {})).items():
-            if odd := [label for label in new if form.fullmatch(_tidy(label))]:
-                rows = [f"{row} ({excerpt(label, 20)})" for label in odd for row in self._first_ids[label]]
-                count = sum(self._counts[label] for label in odd)
-                more = f" and {count - _ROWS_NAMED:,} more" * (count > _ROWS_NAMED)
-                findings.append(f"{kind} at {', '.join(rows[:_ROWS_NAMED])}{more}")
-        if findings:
-            raise CommandError(f"{self.path} has labels that are not classes: {'; '.join(findings)}")
+        keys = {*known, *map(_key, self._first_ids)}
+        has_numbers = any(map(_WHOLE_NUMBER.fullmatch, keys))
+        odd: dict[str, list[str]] = defaultdict(list)
+        for label in self._first_ids:
+            if _key(label) not in known and (kind := _other_than_a_class(_tidy(label), keys, has_numbers)):
+                odd[kind].append(label)
+        if odd:
+            findings = "; ".join(f"{kind} at {self._rows_with(labels)}" for kind, labels in odd.items())
+            raise CommandError(f"{self.path} has labels that are not classes: {findings}{advice}")
         return [label for label in self._first_ids if _key(label) in known or _key(label) not in _NO_LABEL]
+
+    def _rows_with(self, labels: list[str]) -> str:
+        rows = [f"{row} ({excerpt(label, 20)})" for label in labels[:_ROWS_NAMED] for row in self._first_ids[label]]
+        more = sum(self._counts[label] for label in labels) - _ROWS_NAMED
+        return ", ".join(rows[:_ROWS_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def _other_than_a_class(label: str, keys: set[str], has_numbers: bool) -> str | None:
+    """`keys` are those of all the labels beside it."""
+    if _SCORE.fullmatch(label):
+        return "regression scores"
+    if re.fullmatch("(?i)nan|-?inf(inity)?" if has_numbers else "NaN", label):  # "nan" is also a language
+        return "NaN or infinity"
+    parts = [_key(part) for part in re.split("[,;|]", _LIST_PUNCTUATION.sub("", label))]
+    is_joined = len(parts) > 1 and all(part and (part in keys or part.isdecimal()) for part in parts)
+    is_bracketed = len(parts) > 1 and label[0] + label[-1] in ("[]", "()")
+    return "lists" if is_joined or is_bracketed or _JSON_LIST.fullmatch(label) else None
 
 
 def _tidy(label: str) -> str:

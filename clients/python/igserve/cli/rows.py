@@ -22,6 +22,14 @@ class Row(NamedTuple):
     problem: str | None = None
 
 
+class Format(NamedTuple):
+    """What the flags say of a file."""
+
+    charset: str | None
+    columns: columns.Chosen
+    quotes: str | None
+
+
 class Rows(Protocol):
     names: list[str]  # of the columns
     places: dict[str, int]  # of each role, among them
@@ -30,25 +38,25 @@ class Rows(Protocol):
         """Reads the file again."""
 
 
-def open_rows(path: Path, charset: str | None, chosen: columns.Chosen) -> Rows:
+def open_rows(path: Path, given: Format) -> Rows:
     file = TextFile(path)
     start = next(filter(None, map(str.strip, file.lines())), "")
     if start == "[" or start.startswith("[{"):
         raise CommandError(f"{path} is a JSON array; save it as JSON Lines, with an object on each line")
     is_json = ".jsonl" in path.name.lower() or start.startswith("{")
     if not is_json:
-        file.allow_code_pages(charset)
-    rows: Rows = _JsonRows(file, chosen) if is_json else _TableRows(file, chosen)
+        file.allow_code_pages(given.charset)
+    rows: Rows = _JsonRows(file, given.columns) if is_json else _TableRows(file, given)
     if not any(rows):
         raise CommandError(f"{path} has no rows")
     return rows
 
 
 class _TableRows:
-    def __init__(self, file: TextFile, chosen: columns.Chosen) -> None:
-        self._table, self._encoding = Table(file, chosen), file.encoding
+    def __init__(self, file: TextFile, given: Format) -> None:
+        self._table, self._encoding = Table(file, given.columns, given.quotes), file.encoding
         self.names = self._table.names
-        self.places = _assign(file.path, self.names, chosen)
+        self.places = _assign(file.path, self.names, given.columns)
 
     def __iter__(self) -> Iterator[Row]:
         width, separator = len(self.names), self._table.separator

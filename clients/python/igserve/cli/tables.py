@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from igserve.cli import columns
 from igserve.cli.errors import CommandError
+from igserve.cli.terminal import complain
 from igserve.cli.text_file import TextFile
 
 _SEPARATORS = ",;\t|"
@@ -24,11 +25,14 @@ class _Header(NamedTuple):
 
 
 class Table:
-    def __init__(self, file: TextFile, chosen: columns.Chosen) -> None:
+    def __init__(self, file: TextFile, chosen: columns.Chosen, quotes: str | None) -> None:
         csv.field_size_limit(min(sys.maxsize, 2**31 - 1))  # a cell may hold a page
         self._file = file
         self._header_line, self.separator, self.names = _find_header(file, chosen)
-        self._quote = None if self.separator == "\t" and self._has_plain_quotes() else '"'
+        if quotes is None and self.separator == "\t" and self._has_plain_quotes():
+            complain(f"{file.path}: quote marks are read as text; if they enclose cells, use --quotes cells")
+            quotes = "text"
+        self._quote = None if quotes == "text" else '"'
 
     def __iter__(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's first line and its cells. Empty rows are passed over."""
@@ -46,23 +50,26 @@ class Table:
         return islice(self._file.lines(), self._header_line, None)
 
     def _has_plain_quotes(self) -> bool:
-        """Spreadsheets quote the cells of a tab-separated file. Corpora do not, and to take their quote marks for
-        quoting fails, or joins cells or rows that are whole as they stand."""
-        width, whole_lines = len(self.names), list[bool]()  # of the row that is being read
+        """Spreadsheets quote the cells of a tab-separated file, and double the marks inside. Corpora do neither, and to
+        take their marks for quoting fails, or swallows a row or a cell."""
+        width, lines = len(self.names), list[str]()  # of the row that is being read
+        swallows = doubles = False
 
         def watched() -> Iterator[str]:
             for line in self._body():
-                whole_lines.append(line.count("\t") == width - 1 and not (whole_lines and line.startswith("\t")))
+                lines.append(line)
                 yield line
 
         try:
             for cells in _reader(watched(), "\t", '"'):
-                if sum(whole_lines) > 1 or (whole_lines == [True] and 0 < len(cells) < width):
-                    return True
-                whole_lines.clear()
+                if '"' in (source := "".join(lines)):
+                    hides_tab = source.count("\t") >= len(cells)
+                    swallows |= (hides_tab or width == 1) if lines[1:] else (hides_tab and len(cells) < width)
+                    doubles |= any('"' in cell and '"{}"'.format(cell.replace('"', '""')) in source for cell in cells)
+                lines.clear()
         except csv.Error:
             return True
-        return False
+        return swallows and not doubles
 
 
 def _reader(lines: Iterable[str], separator: str, quote: str | None) -> Any:

@@ -58,8 +58,10 @@ class TextFile:
                 raise CommandError(f"unknown charset {charset!r}") from error
             return
         with self._open("rt", encoding="utf-8", errors="surrogateescape", newline="") as file:
-            sample = list(islice((line for line in file if not line.isascii()), _LINES_SAMPLED))
-        if 2 * sum(bool(re.search("[\udc80-\udcff]", line)) for line in sample) > len(sample):  # or they are strays
+            sample = list(islice(file, _LINES_SAMPLED))  # even in ASCII, they show the language
+            sample += islice((line for line in file if not line.isascii()), _LINES_SAMPLED)
+        is_invalid = [bool(re.search("[\udc80-\udcff]", line)) for line in sample if not line.isascii()]
+        if 2 * sum(is_invalid) > len(is_invalid):  # or they are stray bytes in UTF-8
             self.encoding = self._code_page_of("".join(sample))
             complain(f"{self.path} is not UTF-8, and is read as {self.encoding}; if that is wrong, use --charset")
 
@@ -67,7 +69,8 @@ class TextFile:
         import chardet
 
         data = _CONTROL_CHARACTERS.sub(" ", sample).encode(errors="surrogateescape")
-        found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)["encoding"]
+        era = chardet.EncodingEra.MODERN_WEB  # the code pages that spreadsheets save in
+        found = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=len(data) + 1)["encoding"]
         if not found or "\0" in sample[:100]:
             raise CommandError(f"{self.path} is not text; save it as JSON Lines or CSV")
         return found
