@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.synthetic import BASE, WORDS, save_checkpoint
 from igserve.client import Page, Pair
 from igserve.export.exporter import export
-from igserve.runtime.bundle import MANIFEST
+from igserve.runtime.bundle.files import MANIFEST
 
 _STAND_IN_FAMILIES = {"bert-nli": "bert", "markuplm-pages": "markuplm"}
 

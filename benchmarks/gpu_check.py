@@ -22,7 +22,7 @@ from benchmarks.timing import calls_per_second, print_timings, time_in_turns
 from igserve.client import Client, Input, Pair, calls
 from igserve.export.exporter import export
 from igserve.runtime.backends import onnx
-from igserve.runtime.backends.device import GPU_TOKEN_BUDGET, choose_device, has_precision
+from igserve.runtime.models.device import GPU_TOKEN_BUDGET, choose_device, has_precision
 
 STEPS = 50
 CALLERS = 64

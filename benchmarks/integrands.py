@@ -16,8 +16,8 @@ from igserve.client import Input
 from igserve.client.inputs import to_message
 from igserve.export.description import Policy
 from igserve.runtime.attribution import path as paths
-from igserve.runtime.bundle import Bundle
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.bundle.files import Bundle
+from igserve.runtime.scheduling.scheduler import Slice
 from igserve.runtime.served import ServedModel
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb

@@ -9,7 +9,7 @@ from benchmarks.integrands import Integrand, sets_from_arguments
 from benchmarks.peers import relative_error
 from igserve.runtime.attribution.adaptive import NARROW, WIDE, AdaptiveRule, Pace
 from igserve.runtime.attribution.path import TOTAL, Path, Sample
-from igserve.runtime.options import DEFAULT_MAX_STEPS, DEFAULT_TOLERANCE
+from igserve.runtime.rpcs.explain_options import DEFAULT_MAX_STEPS, DEFAULT_TOLERANCE
 
 HEADER = """| Inputs | Count | Evaluations a window | Passes | Error, median / worst | Within 2% | Estimate / error |
 |---|---|---|---|---|---|---|"""

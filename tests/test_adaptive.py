@@ -11,7 +11,7 @@ from benchmarks.peers import relative_error
 from igserve.client import Page
 from igserve.runtime.attribution.adaptive import NARROW, WIDE, AdaptiveRule
 from igserve.runtime.attribution.path import TOTAL, Path, Sample
-from igserve.runtime.backends.device import is_faster_in_bfloat16
+from igserve.runtime.models.device import is_faster_in_bfloat16
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import PAGE, PAIR, example_for, token_scores
 

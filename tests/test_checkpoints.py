@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, normalizers
 
 from benchmarks.synthetic import save_checkpoint
-from igserve.runtime.bundle import TOKENIZER, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import edit_json

@@ -15,7 +15,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.server import running_server
 from igserve.client import Client, Text
-from igserve.runtime.bundle import Bundle
+from igserve.runtime.bundle.files import Bundle
 from tests.examples import PAIR
 from tests.test_faults import LOST_DEVICE
 

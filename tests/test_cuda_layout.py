@@ -10,17 +10,17 @@ from safetensors.torch import load_file
 
 from benchmarks.peers import relative_error
 from igserve.runtime.attribution.path import Path, Points, baseline_of
-from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.cuda_graphs import in_buckets
-from igserve.runtime.backends.gradients import Dtypes, GradientLane
-from igserve.runtime.backends.launch import Pass
 from igserve.runtime.backends.packed import PackedBackend
-from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.model import varlen
-from igserve.runtime.model.frozen import SPLIT
-from igserve.runtime.model.packed import Block
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.lanes.gradients import Dtypes, GradientLane
+from igserve.runtime.models.bert.launch import Pass
+from igserve.runtime.models.bert.model import Companion
+from igserve.runtime.models.bert.packed import Block
+from igserve.runtime.models.frozen import SPLIT
+from igserve.runtime.models.ops import varlen
+from igserve.runtime.models.ops.cuda_graphs import in_buckets
+from igserve.runtime.scheduling.scheduler import Slice
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
 

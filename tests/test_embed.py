@@ -6,10 +6,10 @@ from scipy.spatial.distance import cdist
 from benchmarks.synthetic import FAMILIES
 from igserve.client import Comparison, IgserveError, Page, Text
 from igserve.runtime import limits
-from igserve.runtime.bundle import Bundle
-from igserve.runtime.embedding import Embedding, EmbedOptions
+from igserve.runtime.bundle.files import Bundle
 from igserve.runtime.errors import InvalidInputError
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.rpcs.embed import Embedding, EmbedOptions
+from igserve.runtime.scheduling.scheduler import Slice
 from igserve.runtime.served import ServedModel
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb

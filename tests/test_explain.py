@@ -7,7 +7,7 @@ import torch
 from benchmarks.peers import relative_error
 from benchmarks.synthetic import FAMILIES, LABELS
 from igserve.client import Text
-from igserve.runtime.model import onednn
+from igserve.runtime.models.ops import onednn
 from tests.examples import PAGE, PAIR, SHORT_WINDOW, TEXT, example_for, token_scores
 
 TOKENS = {"levels": ["token"], "steps": 50}

@@ -13,7 +13,7 @@ from benchmarks.server import running_server
 from benchmarks.synthetic import FAMILIES, TINY, save_checkpoint
 from igserve.client import Client, IgserveError, Pair
 from igserve.export import exporter, graphs
-from igserve.runtime.bundle import ENCODE_GRAPH, Bundle
+from igserve.runtime.bundle.files import ENCODE_GRAPH, Bundle
 from tests.examples import HTML, PAIR, edit_json
 
 

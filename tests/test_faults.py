@@ -15,7 +15,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from benchmarks.server import running_server
 from igserve.client import AsyncClient, Client, IgserveError, Text
-from igserve.runtime.bundle import WEIGHTS, Bundle
+from igserve.runtime.bundle.files import WEIGHTS, Bundle
 from igserve.runtime.errors import BundleError
 from igserve.runtime.served import ServedModel
 from igserve.runtime.service import Service
@@ -24,7 +24,7 @@ from tests.examples import PAIR
 
 # Each makes the server fail from the moment that it gets a text of 40 tokens.
 LOST_DEVICE = """
-from igserve.runtime.backends.launch import EagerLauncher
+from igserve.runtime.models.bert.launch import EagerLauncher
 run, is_lost = EagerLauncher.run, []
 def run_until_lost(self, work):
     is_lost.extend(block for block in work.blocks if block.length == 42)
@@ -34,7 +34,7 @@ def run_until_lost(self, work):
 EagerLauncher.run = run_until_lost
 """
 DEAD_THREAD = """
-from igserve.runtime.scheduler import Lane
+from igserve.runtime.scheduling.scheduler import Lane
 Lane.note_pass = lambda self, tokens, seconds: 1 / (tokens - 42)
 """
 

@@ -10,17 +10,17 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from benchmarks.peers import relative_error
 from igserve.runtime.attribution.fixed import FixedRule
 from igserve.runtime.attribution.path import TOTAL, Path, Points, baseline_of
-from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.gradients import Dtypes, GradientLane
-from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import pad
-from igserve.runtime.model import onednn
-from igserve.runtime.model.attention import attend
-from igserve.runtime.model.frozen import FrozenProducts
-from igserve.runtime.model.packed import PackedBatch
-from igserve.runtime.model.weights import Affine
-from igserve.runtime.scheduler import Slice
+from igserve.runtime.lanes.gradients import Dtypes, GradientLane
+from igserve.runtime.models.bert.model import Companion
+from igserve.runtime.models.bert.packed import PackedBatch
+from igserve.runtime.models.frozen import FrozenProducts
+from igserve.runtime.models.ops import onednn
+from igserve.runtime.models.ops.attention import attend
+from igserve.runtime.models.weights import Affine
+from igserve.runtime.scheduling.scheduler import Slice
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
 

@@ -12,7 +12,7 @@ from igserve.v1 import explainer_pb2
     ("module", "absent"),
     [
         ("igserve.cli.main", {"torch", "numpy", "igserve.runtime", "igserve.export"}),
-        ("igserve.runtime.inputs.inspection", {"torch"}),
+        ("igserve.runtime.rpcs.inspect", {"torch"}),
         ("igserve.runtime.service", {"transformers", "igserve.export", "igserve.client"}),
         ("igserve.runtime.transport.grpc_server", {"torch", "ray"}),
     ],

@@ -10,8 +10,8 @@ from grpc import StatusCode
 
 from benchmarks.soak import CANCELLED, REFUSED, RIGHT, soak
 from igserve.client import Client, IgserveError, Page
-from igserve.runtime.admission import Admission, Work
 from igserve.runtime.errors import OverloadedError
+from igserve.runtime.scheduling.admission import Admission, Work
 from tests.examples import PAIR
 
 LONG_CALL = {"item": Page("<p>" + "a dog " * 20_000), "model": "markuplm", "steps": 2000}

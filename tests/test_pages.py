@@ -8,7 +8,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from igserve.client import Page
-from igserve.runtime.bundle import TOKENIZER, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, Bundle
 from igserve.runtime.inputs import walker
 from igserve.runtime.inputs.pages import decode
 from igserve.runtime.inputs.reader import Reader

@@ -9,7 +9,7 @@ from grpc import StatusCode
 from benchmarks.server import running_server
 from benchmarks.synthetic import FAMILIES, LABELS
 from igserve.client import AsyncClient, Client, IgserveError, Page, Pair, Prediction, Text
-from igserve.runtime.model import onednn
+from igserve.runtime.models.ops import onednn
 from tests.examples import HTML, PAGE, PAIR, SHORT_WINDOW, TEXT
 
 TEXTS = [TEXT, PAIR, Text("a"), Text("a dog " * 200), Text("a dog " * 170), Pair("naïve 日本語", "man " * 90)]

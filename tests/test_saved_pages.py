@@ -10,7 +10,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from igserve.client import IgserveError, Page
-from igserve.runtime.bundle import TOKENIZER, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, Bundle
 from igserve.runtime.inputs import walker
 from igserve.runtime.inputs.pool import ReaderPool
 from igserve.runtime.inputs.reader import Reader

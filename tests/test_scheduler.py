@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from igserve.runtime.scheduler import Account, Lane, Run, Scheduler
+from igserve.runtime.scheduling.scheduler import Account, Lane, Run, Scheduler
 
 
 class RecordingLane(Lane):

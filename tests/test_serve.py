@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from benchmarks.server import running_server
 from igserve.client import Client, IgserveError
 from igserve.runtime.backends import onnx
-from igserve.runtime.bundle import FILES, MANIFEST, TORCHSCRIPT, WEIGHTS, Bundle, seal
+from igserve.runtime.bundle.files import FILES, MANIFEST, TORCHSCRIPT, WEIGHTS, Bundle, seal
 from igserve.runtime.errors import UnsupportedError
 from tests.examples import PAIR
 

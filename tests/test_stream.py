@@ -9,8 +9,8 @@ from grpc import StatusCode
 
 from igserve.client import AsyncClient, IgserveError, Page
 from igserve.client.inputs import to_message
-from igserve.runtime.backends.gradients import GradientLane
 from igserve.runtime.call import Call
+from igserve.runtime.lanes.gradients import GradientLane
 from igserve.runtime.service import Service
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from sentencepiece import SentencePieceNormalizer, sentencepiece_model_pb2
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from igserve.runtime.attribution.units import Units
+from igserve.runtime.bundle.manifest import InputFormat, SpecialTokens
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.manifest import InputFormat, SpecialTokens
+from igserve.runtime.rpcs.units import Units
 from igserve.v1 import explainer_pb2 as pb
 
 UNSPACED = ["今天天气很好我们去公园", "きょうはいいてんきですね", "วันนี้อากาศดีมาก"]

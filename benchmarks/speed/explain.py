@@ -16,7 +16,7 @@ from benchmarks.speed import machine
 from benchmarks.speed.effort import CALLERS, Effort
 from benchmarks.timing import calls_per_second, print_timings, time_in_turns
 from igserve.client import Client, Input, Page, calls
-from igserve.runtime.model import onednn
+from igserve.runtime.models.ops import onednn
 
 STEPS = 50
 CAPTUM = "Captum, float32"

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 
 from benchmarks.timing import time_in_turns
 from igserve.client import Model
-from igserve.runtime.model import onednn
+from igserve.runtime.models.ops import onednn
 
 _ROWS, _HIDDEN, _INNER = 512, 768, 3072
 

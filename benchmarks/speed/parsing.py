@@ -12,7 +12,7 @@ from benchmarks.timing import time_in_turns
 from igserve.client import Client, Page
 from igserve.client.inputs import to_message
 from igserve.export.description import Policy
-from igserve.runtime.bundle import TOKENIZER, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.v1 import explainer_pb2 as pb
 

@@ -9,8 +9,7 @@ from igserve.export.checkpoint import Checkpoint
 from igserve.export.errors import ExportError
 from igserve.export.families import FAMILIES, architecture_of
 from igserve.export.tokenizer import serving_json
-from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.manifest import (
+from igserve.runtime.bundle.manifest import (
     Activation,
     InputFormat,
     Manifest,
@@ -20,6 +19,7 @@ from igserve.runtime.manifest import (
     SpecialTokens,
     XPathVocabulary,
 )
+from igserve.runtime.inputs.reader import Reader
 
 _SHORTEST_WINDOW = 8
 

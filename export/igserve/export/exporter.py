@@ -19,8 +19,8 @@ from igserve.export.oracle import Oracle
 from igserve.export.parity import check_graphs, check_inputs
 from igserve.export.staging import naming_write_failures, staged
 from igserve.export.tokenizer import marker_tokens, serving_json
-from igserve.runtime.bundle import TOKENIZER, WEIGHTS, seal
-from igserve.runtime.manifest import Manifest
+from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, seal
+from igserve.runtime.bundle.manifest import Manifest
 
 log = logging.getLogger(__name__)
 

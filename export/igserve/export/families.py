@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from igserve.export.errors import ExportError
-from igserve.runtime.manifest import Architecture
+from igserve.runtime.bundle.manifest import Architecture
 
 _BERT_LAYER = {
     "query": "attention.self.query",

@@ -13,11 +13,11 @@ from onnxruntime.transformers.optimizer import optimize_by_fusion
 from torch import Tensor, nn
 
 from igserve.export.errors import ExportError
-from igserve.runtime.bundle import EMBED_GRAPH, ENCODE_GRAPH, TORCHSCRIPT
+from igserve.runtime.bundle.files import EMBED_GRAPH, ENCODE_GRAPH, TORCHSCRIPT
+from igserve.runtime.bundle.manifest import Architecture, Manifest
 from igserve.runtime.inputs.window import ID_NAMES
-from igserve.runtime.manifest import Architecture, Manifest
-from igserve.runtime.model.graphs import Graphs
-from igserve.runtime.model.weights import Weights
+from igserve.runtime.models.bert.graphs import Graphs
+from igserve.runtime.models.weights import Weights
 
 _OPSET = 17  # the first with LayerNormalization
 

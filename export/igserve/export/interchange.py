@@ -8,8 +8,8 @@ import onnx
 from onnx import compose
 
 from igserve.export.checkpoint import Checkpoint, name_outputs
-from igserve.runtime.bundle import CONFIG, EMBED_GRAPH, ENCODE_GRAPH, TOKENIZER_CONFIG, WHOLE_GRAPH
-from igserve.runtime.manifest import InputFormat
+from igserve.runtime.bundle.files import CONFIG, EMBED_GRAPH, ENCODE_GRAPH, TOKENIZER_CONFIG, WHOLE_GRAPH
+from igserve.runtime.bundle.manifest import InputFormat
 
 
 def write_interchange(folder: Path, checkpoint: Checkpoint, inputs: InputFormat) -> None:

@@ -20,9 +20,9 @@ from igserve.export.families import FAMILIES
 from igserve.export.loading import Overrides, optional_file
 from igserve.export.tokenizer import control_tokens, tokenizer_config
 from igserve.runtime.arrays import Floats, Ints
-from igserve.runtime.bundle import TOKENIZER
+from igserve.runtime.bundle.files import TOKENIZER
+from igserve.runtime.bundle.manifest import InputFormat, PagePolicy
 from igserve.runtime.inputs.pages import decode
-from igserve.runtime.manifest import InputFormat, PagePolicy
 from igserve.v1 import explainer_pb2 as pb
 
 Ids = dict[str, Ints]  # one window's model inputs, by transformers' names

@@ -12,14 +12,14 @@ from igserve.export.errors import ExportError
 from igserve.export.oracle import Ids, Oracle
 from igserve.export.samples import Sample
 from igserve.runtime.arrays import Floats
-from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.forward import BACKENDS, Backend, open_backend
 from igserve.runtime.backends.padded import PaddedBackend
-from igserve.runtime.bundle import WEIGHTS
+from igserve.runtime.bundle.files import WEIGHTS
+from igserve.runtime.bundle.manifest import Manifest
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import ID_NAMES, Window
-from igserve.runtime.manifest import Manifest
+from igserve.runtime.lanes.forward import BACKENDS, Backend, open_backend
+from igserve.runtime.models.bert.model import Companion
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from igserve.runtime.manifest import InputFormat
+from igserve.runtime.bundle.manifest import InputFormat
 from igserve.v1 import explainer_pb2 as pb
 
 

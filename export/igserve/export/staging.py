@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from igserve.export.errors import ExportError
-from igserve.runtime.bundle import FILES, MANIFEST, SERVED_FILES
+from igserve.runtime.bundle.files import FILES, MANIFEST, SERVED_FILES
 
 # The writers of Torch, safetensors and tokenizers have no common type of error.
 _WRITE_FAILED = re.compile("No space left|quota exceeded|File too large|write failed|unexpected pos|iostream error")

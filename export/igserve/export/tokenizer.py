@@ -15,7 +15,7 @@ from transformers.models.auto.tokenization_auto import get_tokenizer_config
 
 from igserve.export.errors import ExportError
 from igserve.export.loading import Overrides, loading, optional_file
-from igserve.runtime.bundle import TOKENIZER
+from igserve.runtime.bundle.files import TOKENIZER
 
 _NEVER_CHOSEN = -1e4
 _USUAL_CONTROL_TOKEN = re.compile(r"[\[<](mask|pad|unk)[]>]", re.IGNORECASE)

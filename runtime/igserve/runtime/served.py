@@ -12,19 +12,19 @@ import torch
 from safetensors.torch import load
 
 from igserve.runtime.attribution.path import Path, Points
-from igserve.runtime.backends.attention import AttentionLane
-from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.device import choose_device, has_precision, is_faster_in_bfloat16, token_budget
-from igserve.runtime.backends.forward import Backend, ForwardLane, open_backend
-from igserve.runtime.backends.gradients import Dtypes, GradientLane
-from igserve.runtime.backends.hidden import hidden_lanes
 from igserve.runtime.backends.packed import PackedBackend
-from igserve.runtime.bundle import TOKENIZER, WEIGHTS, Bundle
+from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.errors import UnsupportedError
-from igserve.runtime.forecast import TokenForecast
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.model.frozen import SPLIT
-from igserve.runtime.scheduler import Lane, Slice
+from igserve.runtime.lanes.attention import AttentionLane
+from igserve.runtime.lanes.forward import Backend, ForwardLane, open_backend
+from igserve.runtime.lanes.gradients import Dtypes, GradientLane
+from igserve.runtime.lanes.hidden import hidden_lanes
+from igserve.runtime.models.bert.model import Companion
+from igserve.runtime.models.device import choose_device, has_precision, is_faster_in_bfloat16, token_budget
+from igserve.runtime.models.frozen import SPLIT
+from igserve.runtime.scheduling.forecast import TokenForecast
+from igserve.runtime.scheduling.scheduler import Lane, Slice
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 

@@ -11,16 +11,16 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from igserve.runtime import heap
-from igserve.runtime.admission import Admission, Work
-from igserve.runtime.bundle import Bundle
+from igserve.runtime import process as heap
+from igserve.runtime.bundle.files import Bundle
 from igserve.runtime.call import Call
 from igserve.runtime.errors import BrokenError, BundleError, InvalidInputError, UnknownModelError
-from igserve.runtime.forecast import PARSE_SECONDS_PER_BYTE
 from igserve.runtime.inputs.pool import ReaderPool
 from igserve.runtime.limits import LIMITS
-from igserve.runtime.rpcs import RPCS, Desk
-from igserve.runtime.scheduler import Account, Scheduler
+from igserve.runtime.rpcs.calls import RPCS, Desk
+from igserve.runtime.scheduling.admission import Admission, Work
+from igserve.runtime.scheduling.forecast import PARSE_SECONDS_PER_BYTE
+from igserve.runtime.scheduling.scheduler import Account, Scheduler
 from igserve.runtime.served import ServedModel
 from igserve.runtime.settings import Settings
 from igserve.runtime.status import status_of

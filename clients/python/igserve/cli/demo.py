@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _exported(source: str, bundle: Path) -> bool:
     """In a process of its own, so that the server keeps none of export's memory or threads."""
-    from igserve.runtime.bundle import MANIFEST
+    from igserve.runtime.bundle.files import MANIFEST
 
     command = [sys.executable, "-m", "igserve.cli", "export", source, f"--out={bundle}"]
     manifest, weights = bundle / MANIFEST, Path(source, "model.safetensors")

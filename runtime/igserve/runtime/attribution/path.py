@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from igserve.runtime.arrays import Floats
+from igserve.runtime.bundle.manifest import SpecialTokens
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.window import Window
-from igserve.runtime.manifest import SpecialTokens
 from igserve.v1 import explainer_pb2 as pb
 
 # The channels of slopes and scores. A page has both. Its m is the embedding of its real tokens with the padding XPath.

@@ -1,1 +1,1 @@
-"""What runs a pass: the model in Torch or, for predictions, one of the bundle's graphs."""
+"""What computes predictions: the model in Torch, or one of the bundle's graphs."""

@@ -8,7 +8,7 @@ import torch
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.backends.padded import Output, PaddedBackend
-from igserve.runtime.bundle import EMBED_GRAPH, ENCODE_GRAPH, ReadFile
+from igserve.runtime.bundle.files import EMBED_GRAPH, ENCODE_GRAPH, ReadFile
 from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.window import ID_NAMES
 

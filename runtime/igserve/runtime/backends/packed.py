@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.backends.companion import Companion
-from igserve.runtime.backends.launch import Pass
 from igserve.runtime.inputs.window import Window, pack
-from igserve.runtime.model.encoder import Batch
-from igserve.runtime.model.packed import Block
+from igserve.runtime.models.bert.encoder import Batch
+from igserve.runtime.models.bert.launch import Pass
+from igserve.runtime.models.bert.model import Companion
+from igserve.runtime.models.bert.packed import Block
 
 
 class PackedBackend:

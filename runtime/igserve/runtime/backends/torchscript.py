@@ -8,7 +8,7 @@ import torch
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.backends.padded import Output, PaddedBackend
-from igserve.runtime.bundle import TORCHSCRIPT, ReadFile
+from igserve.runtime.bundle.files import TORCHSCRIPT, ReadFile
 
 
 class TorchScriptBackend(PaddedBackend):

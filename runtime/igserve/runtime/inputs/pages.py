@@ -6,10 +6,10 @@ from typing import NamedTuple
 from w3lib.encoding import html_to_unicode, resolve_encoding
 
 from igserve.runtime import limits
+from igserve.runtime.bundle.manifest import NodePolicy
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs import walker
 from igserve.runtime.inputs.document import Document, from_extracted
-from igserve.runtime.manifest import NodePolicy
 from igserve.v1 import explainer_pb2 as pb
 
 # By how they start. Each has enough that looks like tags to be classified otherwise.

@@ -7,6 +7,7 @@ import numpy as np
 
 from igserve.runtime import limits
 from igserve.runtime.arrays import Ints
+from igserve.runtime.bundle.manifest import InputFormat, PagePolicy
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.markup import describe_markup
 from igserve.runtime.inputs.pages import to_document
@@ -14,7 +15,6 @@ from igserve.runtime.inputs.reading import Nodes, Reading
 from igserve.runtime.inputs.tokenizing import open_tokenizer, tokenize
 from igserve.runtime.inputs.window import NO_NODE, Window
 from igserve.runtime.inputs.xpath_ids import XPathTable, xpath_table
-from igserve.runtime.manifest import InputFormat, PagePolicy
 from igserve.v1 import explainer_pb2 as pb
 
 

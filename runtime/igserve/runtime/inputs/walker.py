@@ -11,8 +11,8 @@ from collections.abc import Callable
 from html.entities import html5
 from html.parser import HTMLParser
 
+from igserve.runtime.bundle.manifest import NodePolicy
 from igserve.runtime.inputs.document import HIDDEN_TAGS, ROOT, Document
-from igserve.runtime.manifest import NodePolicy
 
 _VOID_TAGS = frozenset({
     "area", "base", "basefont", "bgsound", "br", "col", "command", "embed", "frame", "hr", "image", "img", "input",

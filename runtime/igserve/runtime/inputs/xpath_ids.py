@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from igserve.runtime.bundle.manifest import XPathVocabulary
 from igserve.runtime.inputs.document import ROOT, Elements
-from igserve.runtime.manifest import XPathVocabulary
 
 
 class XPathTable(NamedTuple):

@@ -21,7 +21,7 @@ from ray.exceptions import RayError
 from ray.serve._private import replica as serve_replica
 from ray.serve.exceptions import BackPressureError, RayServeException
 
-from igserve.runtime.bundle import Bundle
+from igserve.runtime.bundle.files import Bundle
 from igserve.runtime.call import Call, Outcome
 from igserve.runtime.errors import BrokenError, OverloadedError, UnavailableError, UnsupportedError
 from igserve.runtime.logs import LogStyle

@@ -1,0 +1,1 @@
+"""What export writes and the server loads: the manifest and the files."""

@@ -1,0 +1,1 @@
+"""A file for each call, and the parts that their replies share."""

@@ -1,0 +1,79 @@
+"""An Explain request's options, checked and with their defaults, before any work is done."""
+
+from collections.abc import Sequence
+
+from igserve.runtime import limits
+from igserve.runtime.attribution import adaptive
+from igserve.runtime.attribution.fixed import FixedRule
+from igserve.runtime.attribution.path import Path
+from igserve.runtime.attribution.rule import Rule
+from igserve.runtime.attribution.target import check_labels
+from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.rpcs import replies
+from igserve.runtime.served import ServedModel
+from igserve.v1 import explainer_pb2 as pb
+
+DEFAULT_TOLERANCE = 0.02
+DEFAULT_MAX_STEPS = 256
+DEFAULT_STEPS = 50
+_USUAL_EVALUATIONS, _USUAL_EVALUATIONS_FROM_ZERO = 30, 75
+
+
+class ExplainOptions:
+    def __init__(self, model: ServedModel, request: pb.ExplainRequest) -> None:
+        self._model = model
+        model.forward_lane()  # refuses a model without a head
+        check_labels(model.manifest.labels, request.target, request.against)
+        replies.check_levels(model, request.levels)
+        for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision):
+            if getattr(request, name) not in enum.values():
+                raise InvalidInputError(f"unknown {name} {getattr(request, name)}")
+        if request.HasField("top_k") and not request.top_k:
+            raise InvalidInputError("top_k must be at least 1")
+
+        self.target, self.against, self.top_k = request.target, request.against, request.top_k
+        self.levels = request.levels or [model.main_level]
+        self.baseline = request.baseline or pb.BASELINE_MASK
+        self.rule = request.rule or (pb.RULE_GAUSS_LEGENDRE if request.HasField("steps") else pb.RULE_ADAPTIVE)
+        is_adaptive = self.rule == pb.RULE_ADAPTIVE
+        if is_adaptive and request.HasField("steps"):
+            raise InvalidInputError("steps is for fixed rules; the adaptive rule takes max_steps")
+        if not is_adaptive and (request.HasField("tolerance") or request.HasField("max_steps")):
+            raise InvalidInputError("tolerance and max_steps are for the adaptive rule, and steps asks for a fixed one")
+        self.precision = model.precision_for(request.precision, is_adaptive)
+
+        self.tolerance: float | None = None
+        if is_adaptive:
+            self.tolerance = request.tolerance if request.HasField("tolerance") else DEFAULT_TOLERANCE
+            if not 0 < self.tolerance < 1:
+                raise InvalidInputError(f"tolerance is a share between 0 and 1, such as 0.02, and is {self.tolerance}")
+            self.most_steps = request.max_steps if request.HasField("max_steps") else DEFAULT_MAX_STEPS
+            _check_steps("max_steps", self.most_steps, adaptive.FEWEST_STEPS)
+        else:
+            self.most_steps = request.steps if request.HasField("steps") else DEFAULT_STEPS
+            _check_steps("steps", self.most_steps, 2 if self.rule == pb.RULE_RIEMANN_TRAPEZOID else 1)
+
+    @property
+    def fewest_steps(self) -> int:
+        """For each window, that give an answer."""
+        return self.most_steps if self.tolerance is None else adaptive.FEWEST_STEPS
+
+    @property
+    def usual_steps(self) -> int:
+        if self.tolerance is None:
+            return self.most_steps
+        return min(
+            self.most_steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
+        )
+
+    def make_rule(self, paths: Sequence[Path]) -> Rule:
+        if self.tolerance is None:
+            return FixedRule(paths, self.rule, self.most_steps, self.precision)
+        pace = adaptive.NARROW if self._model.device.type == "cpu" else adaptive.WIDE
+        return adaptive.AdaptiveRule(paths, self.tolerance, self.most_steps, pace, self.precision == pb.PRECISION_MIXED)
+
+
+def _check_steps(name: str, steps: int, least: int) -> None:
+    if steps < least:
+        raise InvalidInputError(f"{name} must be at least {least}")
+    limits.check("steps", steps)

@@ -1,0 +1,59 @@
+"""The parts that several replies share."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from igserve.runtime.arrays import Floats
+from igserve.runtime.bundle.manifest import Activation
+from igserve.runtime.errors import InvalidInputError, UnsupportedError
+from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.served import ServedModel
+from igserve.v1 import explainer_pb2 as pb
+
+
+def check_levels(model: ServedModel, levels: Collection[pb.Level]) -> None:
+    if pb.LEVEL_INPUT in levels:
+        raise InvalidInputError("the level input is for Embed alone: use token, word or node")
+    if unknown := set(levels) - {pb.LEVEL_TOKEN, pb.LEVEL_WORD, pb.LEVEL_NODE}:
+        raise InvalidInputError(f"unknown level {min(unknown)}")
+    if pb.LEVEL_NODE in levels and not model.manifest.inputs.pages:
+        raise InvalidInputError("only pages have nodes, and this model reads texts and pairs")
+
+
+def counted_from_zero(what: str, number: int, count: int) -> int:
+    """As Python's indexes do, a negative number counts from the end."""
+    if not -count <= number < count:
+        raise InvalidInputError(f"there is no {what} {number}: they go from 0 to {count - 1}")
+    return number % count
+
+
+def mean_logits(reading: Reading, window_logits: list[Floats]) -> Floats:
+    logits: Floats = (reading.window_shares[:, None] * window_logits).sum(0)
+    if not np.isfinite(logits).all():
+        raise UnsupportedError("the model's logits are not finite for this input")
+    return logits
+
+
+def describe_prediction(model: ServedModel, reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
+    logits, labels = mean_logits(reading, window_logits), model.manifest.labels
+    windows = reading.describe_windows()
+    for window, own_logits in zip(windows, window_logits, strict=True):
+        window.logits.extend(own_logits.tolist())
+    return pb.Prediction(
+        label=labels[int(logits.argmax())],
+        labels=labels,
+        logits=logits.tolist(),
+        probabilities=_probabilities(logits, model.manifest.activation),
+        windows=windows,
+        coverage=reading.coverage,
+        origin=model.origin,
+    )
+
+
+def _probabilities(logits: Floats, activation: Activation) -> list[float]:
+    if activation == "none":
+        return []
+    log_total = np.logaddexp.reduce(logits) if activation == "softmax" else np.logaddexp(0, logits)
+    probabilities: list[float] = np.exp(logits - log_total).tolist()
+    return probabilities

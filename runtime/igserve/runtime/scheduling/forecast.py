@@ -1,0 +1,29 @@
+"""What a request will cost, judged from its size before anything is parsed."""
+
+import math
+from collections.abc import Iterable
+
+from igserve.runtime.bundle.manifest import InputFormat
+from igserve.runtime.inputs.reading import Reading
+from igserve.v1 import explainer_pb2 as pb
+
+PARSE_SECONDS_PER_BYTE = 4e-7
+_MEMORY = 20  # inputs
+
+
+class TokenForecast:
+    """Learns from the inputs that have been read: a raw page may have a token in three bytes, or in three hundred."""
+
+    def __init__(self, input_format: InputFormat) -> None:
+        self._format = input_format
+        self._tokens_per_byte = 0.05 if input_format.pages else 0.25
+
+    def tokens(self, inputs: Iterable[pb.Input], options: pb.ReadOptions) -> float:
+        pages = self._format.pages
+        windows = (options.max_windows or pages.max_windows or math.inf) if pages else 1
+        return sum(
+            min(2 + item.ByteSize() * self._tokens_per_byte, windows * self._format.max_length) for item in inputs
+        )
+
+    def learn(self, item: pb.Input, reading: Reading) -> None:
+        self._tokens_per_byte += (reading.coverage.tokens_total / item.ByteSize() - self._tokens_per_byte) / _MEMORY
