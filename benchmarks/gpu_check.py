@@ -22,7 +22,8 @@ from benchmarks.timing import calls_per_second, print_timings, time_in_turns
 from igserve.client import Client, Input, Pair, calls
 from igserve.export.exporter import export
 from igserve.runtime.backends import onnx
-from igserve.runtime.models.device import GPU_TOKEN_BUDGET, choose_device, has_precision
+from igserve.runtime.models.device import GPU_TOKEN_BUDGET, choose_device
+from igserve.runtime.models.precision import has_products
 
 STEPS = 50
 CALLERS = 64
@@ -41,7 +42,7 @@ class Check:
             checkpoint = save_checkpoint(folder / "checkpoints" / bundle.name, bundle.name, size)
             export(str(checkpoint), bundle)
             self.peers[bundle.name] = Peer(checkpoint, str(device))
-        self.precisions = [name for name in ERROR_BOUNDS if has_precision(device, getattr(torch, name, torch.bfloat16))]
+        self.precisions = [name for name in ERROR_BOUNDS if has_products(device, getattr(torch, name, torch.bfloat16))]
 
     def findings(self) -> Iterator[Finding]:
         flags = ["--device", str(self.device), *["--pass-tokens", str(GPU_TOKEN_BUDGET)] * self.is_rehearsal]

@@ -17,7 +17,7 @@ from igserve.client.inputs import to_message
 from igserve.export.description import Policy
 from igserve.runtime.attribution import path as paths
 from igserve.runtime.bundle.files import Bundle
-from igserve.runtime.scheduling.scheduler import Slice
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.runtime.served import ServedModel
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
@@ -93,10 +93,12 @@ def record(bench: Workbench, input_set: InputSet) -> None:
     baseline = pb.Baseline.Value(f"BASELINE_{input_set.baseline.upper()}")
     for index in todo:
         reading = model.reader.read(to_message(inputs[index]), pb.ReadOptions(max_windows=input_set.max_windows))
-        logits = reading.window_shares @ model.forward_lane().compute([Slice(w, 0, 1) for w in reading.windows])
+        logits = reading.window_shares @ model.forward_lane().compute([Rows(w, 1, len(w)) for w in reading.windows])
         for number, window in enumerate(reading.windows):
             start = paths.baseline_of(window, baseline, model.manifest.inputs.special)
-            arrays = _sample_densely(_evaluator(model, paths.Path(start, window, 1.0 * (logits == logits.max()), 1)))
+            arrays = _sample_densely(
+                _evaluator(model, paths.IntegrationPath(start, window, 1.0 * (logits == logits.max()), 1))
+            )
             file = input_set.file(bench, index, number)
             file.parent.mkdir(parents=True, exist_ok=True)
             np.savez(partial := file.with_name("partial.npz"), **arrays)
@@ -104,14 +106,15 @@ def record(bench: Workbench, input_set: InputSet) -> None:
             print(f"{file.name}: {len(arrays['alphas'])} points", flush=True)
 
 
-def _evaluator(model: ServedModel, path: paths.Path) -> Callable[[list[float]], list[paths.Sample]]:
-    lane = model.gradient_lane(pb.PRECISION_FLOAT32)
+def _evaluator(model: ServedModel, path: paths.IntegrationPath) -> Callable[[list[float]], list[paths.Sample]]:
+    lane = model.gradient_lanes[pb.PRECISION_FLOAT32]
     rows = max(1, lane.token_budget // len(path.window))
 
     def evaluate(alphas: list[float]) -> list[paths.Sample]:
         points = paths.Points(path, np.array(alphas))
-        slices = [Slice(points, start, min(start + rows, len(alphas))) for start in range(0, len(alphas), rows)]
-        return [sample for piece in slices for sample in lane.compute([piece])]
+        starts = range(0, len(alphas), rows)
+        passes = [[Rows(points, min(rows, len(alphas) - start), len(path.window), start)] for start in starts]
+        return [sample for batch in passes for sample in lane.compute(batch)]
 
     return evaluate
 

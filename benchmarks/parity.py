@@ -14,10 +14,10 @@ from benchmarks.server import running_server
 from igserve.client import Client, Input, Page
 from igserve.client.inputs import to_message
 from igserve.export.description import Policy
+from igserve.runtime.backends.backend import BACKENDS
 from igserve.runtime.bundle.files import TOKENIZER, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import ID_NAMES
-from igserve.runtime.lanes.forward import BACKENDS
 from igserve.v1 import explainer_pb2 as pb
 
 PAGE_MODEL = "markuplm-pages"

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.integrands import Integrand, sets_from_arguments
 from benchmarks.peers import relative_error
 from igserve.runtime.attribution.adaptive import NARROW, WIDE, AdaptiveRule, Pace
-from igserve.runtime.attribution.path import TOTAL, Path, Sample
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample
 from igserve.runtime.rpcs.explain_options import DEFAULT_MAX_STEPS, DEFAULT_TOLERANCE
 
 HEADER = """| Inputs | Count | Evaluations a window | Passes | Error, median / worst | Within 2% | Estimate / error |
@@ -32,7 +32,7 @@ def table_row(name: str, outcomes: list[Outcome]) -> str:
 
 
 def replay(integrand: Integrand, baseline: str, pace: Pace) -> Outcome:
-    path = Path(SimpleNamespace(zeroed=baseline == "zero"), window=None, target=None, share=1.0)
+    path = IntegrationPath(SimpleNamespace(zeroed=baseline == "zero"), window=None, target=None, share=1.0)
     rule = AdaptiveRule([path], DEFAULT_TOLERANCE, DEFAULT_MAX_STEPS, pace, mixed=False)
     evaluations = rounds = 0
     while round_ := rule.next_round():

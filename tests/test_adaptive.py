@@ -10,8 +10,8 @@ from captum.attr import IntegratedGradients
 from benchmarks.peers import relative_error
 from igserve.client import Page
 from igserve.runtime.attribution.adaptive import NARROW, WIDE, AdaptiveRule
-from igserve.runtime.attribution.path import TOTAL, Path, Sample
-from igserve.runtime.models.device import is_faster_in_bfloat16
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample
+from igserve.runtime.models.precision import is_faster_in_bfloat16
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import PAGE, PAIR, example_for, token_scores
 
@@ -42,7 +42,7 @@ class Steps:
 
 def integrate(*windows, tolerance=0.02, max_steps=256, pace=NARROW, mixed=False):
     """The integral, its true error, and the number of rounds."""
-    paths = [Path(SimpleNamespace(zeroed=False), window, None, 1 / len(windows)) for window in windows]
+    paths = [IntegrationPath(SimpleNamespace(zeroed=False), window, None, 1 / len(windows)) for window in windows]
     rule, rounds = AdaptiveRule(paths, tolerance, max_steps, pace, mixed), 0
     while round_ := rule.next_round():
         rounds += 1

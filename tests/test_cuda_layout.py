@@ -9,18 +9,17 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 
 from benchmarks.peers import relative_error
-from igserve.runtime.attribution.path import Path, Points, baseline_of
-from igserve.runtime.backends.packed import PackedBackend
+from igserve.runtime.attribution.path import IntegrationPath, Points, baseline_of
+from igserve.runtime.backends.in_torch import TorchBackend
 from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
-from igserve.runtime.lanes.gradients import Dtypes, GradientLane
-from igserve.runtime.models.bert.launch import Pass
-from igserve.runtime.models.bert.model import Companion
-from igserve.runtime.models.bert.packed import Block
-from igserve.runtime.models.frozen import SPLIT
+from igserve.runtime.lanes.gradients import GradientLane
+from igserve.runtime.models.bert.model import BertModel
+from igserve.runtime.models.model import Block, Pass
 from igserve.runtime.models.ops import varlen
 from igserve.runtime.models.ops.cuda_graphs import in_buckets
-from igserve.runtime.scheduling.scheduler import Slice
+from igserve.runtime.models.precision import SPLIT, Dtypes
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
 
@@ -56,19 +55,19 @@ def kernel(query, key, value, layout, scale):
 
 @pytest.fixture
 def sides(bundles, monkeypatch):
-    """A companion as on a CPU, one as on a GPU, and a page's windows."""
+    """A model as on a CPU, one as on a GPU, and a page's windows."""
     monkeypatch.setattr(varlen, "_kernel", kernel)
     monkeypatch.setattr(torch, "mm", lambda left, right, out_dtype: left.to(out_dtype) @ right.to(out_dtype))
     bundle = Bundle.open(bundles["visible"])
-    plain, bucketed = (Companion(bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS)) for _ in range(2))
+    plain, bucketed = (BertModel(bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS)) for _ in range(2))
 
     def run(work):
         arrays, longest = in_buckets(work)
         bounds, *tensors = map(torch.from_numpy, arrays)
-        outputs = work.function(work.setting, varlen.VarlenBatch(bounds, longest, bucketed.products), *tensors)
+        outputs = work.function(bucketed, work.setting, varlen.VarlenBatch(bounds, longest), *tensors)
         return [output.numpy() for output in outputs]
 
-    bucketed.launcher.run = run
+    bucketed.run = run
     reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), bundle.manifest.inputs)
     return plain, bucketed, reader.read(pb.Input(page=pb.Page(html=HTML)), pb.ReadOptions()).windows, reader.format
 
@@ -79,8 +78,10 @@ def sides(bundles, monkeypatch):
 )
 def test_padding_never_reaches_a_real_rows_gradients(sides, dtypes, value_bound, slope_bound):
     plain, bucketed, windows, input_format = sides
-    paths = [Path(baseline_of(w, pb.BASELINE_MASK, input_format.special), w, np.eye(3)[1], 1) for w in windows]
-    slices = [Slice(Points(path, np.linspace(0, 1, 5)), 1, 3 + index % 2) for index, path in enumerate(paths)]
+    paths = [
+        IntegrationPath(baseline_of(w, pb.BASELINE_MASK, input_format.special), w, np.eye(3)[1], 1) for w in windows
+    ]
+    slices = [Rows(Points(path, np.linspace(0, 1, 5)), 2 + index % 2, 1, start=1) for index, path in enumerate(paths)]
     expected = GradientLane(plain, Dtypes(torch.float32, torch.float32)).compute(slices)
     for ours, theirs in zip(GradientLane(bucketed, dtypes).compute(slices), expected, strict=True):
         assert ours.value == pytest.approx(theirs.value, abs=value_bound)
@@ -89,8 +90,8 @@ def test_padding_never_reaches_a_real_rows_gradients(sides, dtypes, value_bound,
 
 @pytest.mark.parametrize("output", ["logits", "hidden_states"])
 def test_padding_never_reaches_a_real_rows_outputs(sides, output):
-    *companions, windows, _ = sides
-    expected, ours = (getattr(PackedBackend(each, torch.float32), output)(windows) for each in companions)
+    *models, windows, _ = sides
+    expected, ours = (getattr(TorchBackend(each, len(each.layers)), output)(windows) for each in models)
     np.testing.assert_allclose(np.concatenate(ours), np.concatenate(expected), atol=1e-4)
 
 
@@ -99,4 +100,4 @@ def test_buckets_hold_their_pass_and_satisfy_the_kernels(rows):
     for length in range(3, 513):
         (bounds, tokens), longest = in_buckets(Pass(None, None, [Block(rows, length)], [np.ones(rows * length)], []))
         assert length <= longest <= len(tokens) <= max(rows * length + 127, rows * length * 1.125)
-        assert rows <= len(bounds) - 1 < len(tokens)  # which is how the last layer's queries are told from the others
+        assert rows <= len(bounds) - 1

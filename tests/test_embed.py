@@ -9,7 +9,7 @@ from igserve.runtime import limits
 from igserve.runtime.bundle.files import Bundle
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.rpcs.embed import Embedding, EmbedOptions
-from igserve.runtime.scheduling.scheduler import Slice
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.runtime.served import ServedModel
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
@@ -91,9 +91,9 @@ def test_later_layers_are_not_computed_and_too_many_vectors_are_refused(bundles,
     reading = model.reader.read(pb.Input(text="a dog"), pb.ReadOptions())
     embedding = Embedding(model, EmbedOptions(pb.LEVEL_WORD, 1, pb.POOLING_MEAN), reading)
     ran = []
-    for number, layer in enumerate(model.attention_lane._companion.layers):
+    for number, layer in enumerate(model._model.layers):
         layer.register_forward_hook(lambda *_, number=number: ran.append(number))
-    model.hidden_lanes[1].compute([Slice(embedding._plan()[1][0], 0, 1)])
+    model.hidden_lanes[1].compute([Rows(embedding._plan()[1][0], 1, 4)])
     assert ran == [0]
     monkeypatch.setattr(limits, "LIMITS", pb.Limits(vector_bytes=100))
     with pytest.raises(InvalidInputError, match="too many bytes of vectors"):

@@ -24,14 +24,14 @@ from tests.examples import PAIR
 
 # Each makes the server fail from the moment that it gets a text of 40 tokens.
 LOST_DEVICE = """
-from igserve.runtime.models.bert.launch import EagerLauncher
-run, is_lost = EagerLauncher.run, []
+from igserve.runtime.models.bert.model import BertModel
+run, is_lost = BertModel.run, []
 def run_until_lost(self, work):
     is_lost.extend(block for block in work.blocks if block.length == 42)
     if is_lost:
         raise RuntimeError("CUDA error: an illegal memory access was encountered")
     return run(self, work)
-EagerLauncher.run = run_until_lost
+BertModel.run = run_until_lost
 """
 DEAD_THREAD = """
 from igserve.runtime.scheduling.scheduler import Lane

@@ -9,18 +9,19 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from benchmarks.peers import relative_error
 from igserve.runtime.attribution.fixed import FixedRule
-from igserve.runtime.attribution.path import TOTAL, Path, Points, baseline_of
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points, baseline_of
 from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import pad
-from igserve.runtime.lanes.gradients import Dtypes, GradientLane
-from igserve.runtime.models.bert.model import Companion
+from igserve.runtime.lanes.gradients import GradientLane
+from igserve.runtime.models.bert.model import BertModel
 from igserve.runtime.models.bert.packed import PackedBatch
 from igserve.runtime.models.frozen import FrozenProducts
 from igserve.runtime.models.ops import onednn
 from igserve.runtime.models.ops.attention import attend
+from igserve.runtime.models.precision import Arithmetic, Dtypes
 from igserve.runtime.models.weights import Affine
-from igserve.runtime.scheduling.scheduler import Slice
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
 
@@ -36,14 +37,16 @@ def model(bundles):
     bundle = Bundle.open(bundles["visible"])
     reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), bundle.manifest.inputs)
     windows = reader.read(pb.Input(page=pb.Page(html=HTML)), pb.ReadOptions()).windows
-    paths = [Path(baseline_of(w, pb.BASELINE_MASK, reader.format.special), w, np.eye(3)[1], 1) for w in windows]
+    paths = [
+        IntegrationPath(baseline_of(w, pb.BASELINE_MASK, reader.format.special), w, np.eye(3)[1], 1) for w in windows
+    ]
     return bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS), paths
 
 
-def integrate(companion, paths, dtypes=FLOAT32, rule=pb.RULE_GAUSS_LEGENDRE):
-    lane, fixed = GradientLane(companion, dtypes), FixedRule(paths, rule, 4, pb.PRECISION_FLOAT32)
+def integrate(bert, paths, dtypes=FLOAT32, rule=pb.RULE_GAUSS_LEGENDRE):
+    lane, fixed = GradientLane(bert, dtypes), FixedRule(paths, rule, 4, pb.PRECISION_FLOAT32)
     for points in fixed.next_round().points:
-        fixed.record(points, lane.compute([Slice(points, 0, 4)]), pb.PRECISION_FLOAT32)
+        fixed.record(points, lane.compute([Rows(points, 4, 1)]), pb.PRECISION_FLOAT32)
     return fixed.integral().scores[TOTAL]
 
 
@@ -53,15 +56,15 @@ def test_the_closed_form_for_a_linear_model(model, rule):
     shape, weights, paths = model
     slope = torch.randn(shape.hidden_size, 3, generator=torch.Generator().manual_seed(0))
 
-    def logits(hidden, batch):
+    def logits(hidden, batch, arithmetic):
         blocks = zip(hidden.split(batch.token_counts), batch.blocks, strict=True)
         return torch.cat([tokens.view(*block, -1).sum(1) for tokens, block in blocks]) @ slope
 
-    companion = Companion(shape, weights)
-    companion.logits = logits
-    ends = [companion.embedder(*map(torch.from_numpy, pad([path.window, path.baseline])[0])) for path in paths]
+    bert = BertModel(shape, weights)
+    bert.logits = logits
+    ends = [bert.embedder(*map(torch.from_numpy, pad([path.window, path.baseline])[0])) for path in paths]
     expected = torch.cat([(x - b) @ slope[:, 1] for x, b in ends])
-    assert relative_error(integrate(companion, paths, rule=rule), expected.numpy()) < 1e-5
+    assert relative_error(integrate(bert, paths, rule=rule), expected.numpy()) < 1e-5
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
@@ -70,12 +73,10 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
     if not onednn.supports(dtype):
         pytest.skip(f"oneDNN has no {dtype} on this CPU")
     torch.manual_seed(0)
-    products = FrozenProducts()
-    products.arithmetic = dtype
     weight, bias, upstream = torch.randn(96, 40).to(dtype), torch.randn(96).to(dtype), torch.randn(rows, 96).to(dtype)
     inputs = torch.randn(rows, 40).to(dtype).float().requires_grad_()
     ours, expected = (
-        products.linear(Affine(weight, bias))(inputs),
+        FrozenProducts().linear(Affine(weight, bias))(inputs, Arithmetic(dtype, dtype)),
         F.linear(inputs, weight.float(), bias.float()),
     )
     gradients = [torch.autograd.grad(outputs, inputs, upstream)[0] for outputs in (ours, expected)]
@@ -87,31 +88,32 @@ def test_prepacked_products_equal_plain_ones_forward_and_backward(dtype, rows):
 @pytest.mark.parametrize(("dtypes", "bound"), [(FLOAT32, 1e-5), (FLOAT16, 0.01), (MIXED, 0.02), (BFLOAT16, 0.08)])
 def test_the_products_that_a_gpu_uses_agree_with_the_prepacked_ones(model, monkeypatch, dtypes, bound):
     shape, weights, paths = model
-    expected = integrate(Companion(shape, weights), paths)
+    expected = integrate(BertModel(shape, weights), paths)
     monkeypatch.setattr(onednn, "supports", lambda dtype: False)
-    assert relative_error(integrate(Companion(shape, weights), paths, dtypes), expected) < bound
+    assert relative_error(integrate(BertModel(shape, weights), paths, dtypes), expected) < bound
 
 
 @pytest.mark.parametrize("length", [130, 330])  # all heads at once, and one at a time
 @pytest.mark.parametrize(("backward", "bound"), [(torch.float32, 1e-5), (torch.bfloat16, 0.02)])
 def test_attention_as_products_equals_the_fused_kernel(backward, bound, length, monkeypatch):
+    if length > 320 and not onednn.supports(backward):
+        pytest.skip(f"oneDNN has no {backward} on this CPU")
     monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
     torch.manual_seed(0)
     *inputs, upstream = (torch.randn(2, 3, length, 16, requires_grad=True) for _ in range(4))
-    products = FrozenProducts()
-    products.has_half = True
-    ours, expected = attend(*inputs, products), F.scaled_dot_product_attention(*inputs)
+    arithmetic = Arithmetic(torch.float32, torch.bfloat16)
+    ours, expected = attend(*inputs, arithmetic), F.scaled_dot_product_attention(*inputs)
     torch.testing.assert_close(ours, expected)
-    products.arithmetic = backward
+    arithmetic.backward = backward
     gradients = [torch.stack(torch.autograd.grad(context, inputs, upstream)).numpy() for context in (ours, expected)]
     assert 0 < relative_error(*gradients) < bound
 
 
 def test_a_probe_gives_the_slopes_of_both_precisions(model):
     shape, weights, paths = model
-    companion, piece = Companion(shape, weights), Slice(Points(paths[0], np.array([0.4])), 0, 1)
+    bert, piece = BertModel(shape, weights), Rows(Points(paths[0], np.array([0.4])), 1, 1)
     exact, mixed, probe = (
-        GradientLane(companion, *dtypes).compute([piece])[0] for dtypes in ([FLOAT32], [MIXED], [FLOAT32, MIXED])
+        GradientLane(bert, *dtypes).compute([piece])[0] for dtypes in ([FLOAT32], [MIXED], [FLOAT32, MIXED])
     )
     np.testing.assert_array_equal([probe.slopes, probe.rounded_slopes], [exact.slopes, mixed.slopes])
     assert exact.value == mixed.value
@@ -124,9 +126,8 @@ def test_a_pass_stays_on_the_weights_device(model, dtypes):
     shape, weights, paths = model
     with FakeTensorMode(allow_non_fake_inputs=True):
         elsewhere = {name: torch.empty(tensor.shape, device="meta") for name, tensor in weights.items()}
-        lane = GradientLane(Companion(shape, elsewhere), *dtypes)
-        work = lane.plan([Slice(Points(path, np.linspace(0, 1, 50)), 0, 50) for path in paths])
-        tensors = [torch.from_numpy(array).to("meta") for array in (*work.per_token, *work.tables)]
-        values, slopes = work.function(work.setting, PackedBatch(work.blocks), *tensors)
+        lane = GradientLane(bert := BertModel(shape, elsewhere), *dtypes)
+        work = lane.plan([Rows(Points(path, np.linspace(0, 1, 50)), 50, 1) for path in paths])
+        values, slopes = work.function(bert, work.setting, PackedBatch(work.blocks), *work.tensors(bert.device))
     assert {(values.device.type, values.dtype), (slopes.device.type, slopes.dtype)} == {("meta", torch.float32)}
     assert (len(values), slopes.shape[2]) == (50 * len(paths), 50 * sum(len(path.window) for path in paths))

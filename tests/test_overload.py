@@ -11,7 +11,7 @@ from grpc import StatusCode
 from benchmarks.soak import CANCELLED, REFUSED, RIGHT, soak
 from igserve.client import Client, IgserveError, Page
 from igserve.runtime.errors import OverloadedError
-from igserve.runtime.scheduling.admission import Admission, Work
+from igserve.runtime.scheduling.admission import Admission
 from tests.examples import PAIR
 
 LONG_CALL = {"item": Page("<p>" + "a dog " * 20_000), "model": "markuplm", "steps": 2000}
@@ -21,7 +21,7 @@ def fill(stack, admission, seconds, size=0, seconds_left=math.inf):
     """Admits calls until one is refused, and gives their number."""
     for count in range(10_000):
         try:
-            stack.enter_context(admission.holding(Work(seconds, size), seconds_left))
+            stack.enter_context(admission.holding(seconds, size, seconds_left))
         except OverloadedError:
             return count
     return math.inf

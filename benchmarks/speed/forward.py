@@ -18,7 +18,8 @@ from benchmarks.server import running_server
 from benchmarks.speed.effort import CALLERS, Effort
 from benchmarks.timing import calls_per_second, print_timings, time_in_turns
 from igserve.client import Client, Input, Pair, calls
-from igserve.runtime.models.device import choose_device, is_faster_in_bfloat16
+from igserve.runtime.models.device import choose_device
+from igserve.runtime.models.precision import is_faster_in_bfloat16
 
 FASTER = ["bfloat16"] * is_faster_in_bfloat16(choose_device("cpu"))
 

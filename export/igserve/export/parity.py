@@ -6,20 +6,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from safetensors.torch import load_file
+import torch
 
 from igserve.export.errors import ExportError
 from igserve.export.oracle import Ids, Oracle
 from igserve.export.samples import Sample
 from igserve.runtime.arrays import Floats
+from igserve.runtime.backends.backend import BACKENDS, Backend, open_backend
 from igserve.runtime.backends.padded import PaddedBackend
-from igserve.runtime.bundle.files import WEIGHTS
 from igserve.runtime.bundle.manifest import Manifest
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import ID_NAMES, Window
-from igserve.runtime.lanes.forward import BACKENDS, Backend, open_backend
-from igserve.runtime.models.bert.model import Companion
+from igserve.runtime.models.loading import load_model
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -53,12 +52,15 @@ def check_inputs(reader: Reader, oracle: Oracle, sample: Sample) -> list[Case]:
 
 def check_graphs(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> dict[str, float]:
     """Each backend's largest difference in logits or, for a model without a head, in hidden states."""
-    companion, has_head = Companion(manifest.architecture, load_file(folder / WEIGHTS)), bool(manifest.labels)
 
     def read(name: str) -> bytes:
         return (folder / name).read_bytes()
 
-    return {name: max(_differences(name, open_backend(name, read, companion), cases, has_head)) for name in BACKENDS}
+    model, has_head = load_model(manifest, read, torch.device("cpu")), bool(manifest.labels)
+    return {
+        name: max(_differences(name, open_backend(name, read, model, manifest.architecture), cases, has_head))
+        for name in BACKENDS
+    }
 
 
 def _same_ids(window: Window, expected: Ids) -> bool:

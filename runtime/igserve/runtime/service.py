@@ -1,9 +1,8 @@
 """The service, free of any transport: messages in and out, and a status in the call's outcome."""
 
 import asyncio
-import gc
 from collections import Counter
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,29 @@ from typing import Any
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from igserve.runtime import process as heap
 from igserve.runtime.bundle.files import Bundle
 from igserve.runtime.call import Call
 from igserve.runtime.errors import BrokenError, BundleError, InvalidInputError, UnknownModelError
 from igserve.runtime.inputs.pool import ReaderPool
 from igserve.runtime.limits import LIMITS
-from igserve.runtime.rpcs.calls import RPCS, Desk
-from igserve.runtime.scheduling.admission import Admission, Work
+from igserve.runtime.rpcs.attend import Attend
+from igserve.runtime.rpcs.context import Context, Rpc
+from igserve.runtime.rpcs.embed import Embed
+from igserve.runtime.rpcs.explain import Explain, ExplainStream
+from igserve.runtime.rpcs.inspect import Inspect
+from igserve.runtime.rpcs.predict import Predict
+from igserve.runtime.scheduling.admission import Admission
 from igserve.runtime.scheduling.forecast import PARSE_SECONDS_PER_BYTE
-from igserve.runtime.scheduling.scheduler import Account, Scheduler
+from igserve.runtime.scheduling.scheduler import Caller, Scheduler
 from igserve.runtime.served import ServedModel
 from igserve.runtime.settings import Settings
 from igserve.runtime.status import status_of
 from igserve.v1 import explainer_pb2 as pb
 
 _METHODS = pb.DESCRIPTOR.services_by_name["ExplainerService"].methods_by_name
+_RPCS: dict[str, Callable[[Context, Any], Rpc]] = {
+    rpc.__name__: rpc for rpc in (Predict, Explain, ExplainStream, Attend, Embed, Inspect)
+}
 _HEALTH_SECONDS = 0.1
 
 
@@ -43,12 +49,9 @@ class Service:
             if count > 1:
                 raise BundleError(f"{count} bundles are named {name}; a model's name is its folder's")
         self._models = {bundle.name: ServedModel(bundle, settings) for bundle in bundles}
-        heap.return_free_pages()
-        heap.keep_between_passes()
         self._readers = ReaderPool({name: model.reader for name, model in self._models.items()})
         self._admission = Admission(settings.queue_seconds)
-        self._scheduler = Scheduler(self._check_device)
-        gc.freeze()  # or each full collection walks all of Torch's objects, and stalls every call
+        self._scheduler = Scheduler([model.warm_up for model in self._models.values()])
 
     def close(self) -> None:
         self._scheduler.close()
@@ -74,19 +77,15 @@ class Service:
                 return
             model = self._model(request.request.model if call.rpc == "ExplainStream" else request.model)
             call.outcome.model = model.name
-            with Desk(call, model, self._readers, Account(self._scheduler)) as desk:
-                rpc = RPCS[call.rpc](desk, request)
-                work = Work(rpc.device_seconds() + len(data) * PARSE_SECONDS_PER_BYTE, len(data))
-                with self._admission.holding(work, call.seconds_left):
+            with Context(call, model, self._readers, Caller(self._scheduler)) as context:
+                rpc = _RPCS[call.rpc](context, request)
+                seconds = rpc.device_seconds() + len(data) * PARSE_SECONDS_PER_BYTE
+                with self._admission.holding(seconds, len(data), call.seconds_left):
                     async with aclosing(rpc.messages()) as messages:
                         async for message in messages:
                             yield message if isinstance(message, bytes) else message.SerializeToString()
         except Exception as error:
             call.outcome.status = status_of(error, call.id)
-
-    def _check_device(self) -> None:
-        for model in self._models.values():
-            model.repeat_warm_up()
 
     def _model(self, name: str) -> ServedModel:
         if name in self._models:

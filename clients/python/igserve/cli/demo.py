@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import signal
 import subprocess
 import sys
 from contextlib import closing
@@ -33,6 +32,7 @@ def add_arguments(parser: Parser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     with using_runtime("demo"):
         from igserve.runtime.logs import LogStyle
+        from igserve.runtime.process import tuned_for_serving
         from igserve.runtime.service import Service
         from igserve.runtime.settings import Settings
 
@@ -45,7 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
         else:
             complain("there is no NLI model, which needs the network once; going on with the page model alone")
         LogStyle(level="warning").apply()
-        with closing(Service([bundles / name for name in samples], Settings())) as service:
+        with tuned_for_serving():
+            service = Service([bundles / name for name in samples], Settings())
+        with closing(service):
             asyncio.run(_serve_and_show(service, arguments.port, samples, arguments.folder / "reports"))
     return 0
 
@@ -61,18 +63,19 @@ def _exported(source: str, bundle: Path) -> bool:
 
 
 async def _serve_and_show(service: "Service", port: int, samples: dict[str, Input], reports: Path) -> None:
-    from igserve.runtime.transport.grpc_server import serve_until_signalled
+    from igserve.runtime.process import stop_signals
+    from igserve.runtime.transport.grpc_server import serve
     from igserve.runtime.transport.security import Security
 
-    address = asyncio.Future[str]()
-    serving = asyncio.create_task(serve_until_signalled(service, "127.0.0.1", port, Security(), 0, address.set_result))
+    address, stop = asyncio.Future[str](), stop_signals()
+    serving = asyncio.create_task(serve(service, stop, "127.0.0.1", port, Security(), 0, address.set_result))
     either: list[asyncio.Future[Any]] = [serving, address]
     await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     try:
         if address.done():
             await asyncio.to_thread(_show, address.result(), samples, reports)
     except Exception:
-        signal.raise_signal(signal.SIGTERM)  # the server's way to stop
+        stop.set()
         raise
     finally:
         await serving

@@ -147,7 +147,7 @@ def inspect(arguments: argparse.Namespace) -> int:
 
 def models(arguments: argparse.Namespace) -> int:
     with flags.connected(arguments) as client:
-        served, limits = client.list_models(timeout=arguments.timeout), client.limits(timeout=arguments.timeout)
+        served, limits = client.models_and_limits(timeout=arguments.timeout)
     if arguments.json:
         for model in served:
             show_json(model)

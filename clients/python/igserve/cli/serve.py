@@ -19,6 +19,7 @@ from igserve.v1 import explainer_pb2 as pb
 if TYPE_CHECKING:
     from igserve.runtime.logs import LogStyle
     from igserve.runtime.transport.grpc_server import Answerer
+    from igserve.runtime.transport.security import Security
 
 
 def add_arguments(parser: Parser) -> None:
@@ -75,7 +76,6 @@ def run(arguments: argparse.Namespace) -> int:
 
         from igserve.runtime.errors import BrokenError
         from igserve.runtime.logs import LogStyle
-        from igserve.runtime.transport.grpc_server import serve_until_signalled
         from igserve.runtime.transport.security import Security
         from igserve.runtime.transport.telemetry import serving_metrics
 
@@ -86,15 +86,18 @@ def run(arguments: argparse.Namespace) -> int:
             stack.enter_context(serving_metrics(a.metrics_host, a.metrics_port))
         answerer = stack.enter_context(closing(_start(a, log_style, stack)))
         try:
-            uvloop.run(
-                serve_until_signalled(
-                    answerer, a.host, a.port, security, a.drain_seconds, pending_calls=a.pending_calls
-                )
-            )
+            uvloop.run(_serve(answerer, security, a))
         except BrokenError as error:
             logging.getLogger("igserve").critical("stopped: %s", error)
             return FAILED
     return 0
+
+
+async def _serve(answerer: "Answerer", security: "Security", a: argparse.Namespace) -> None:
+    from igserve.runtime.process import stop_signals
+    from igserve.runtime.transport.grpc_server import serve
+
+    await serve(answerer, stop_signals(), a.host, a.port, security, a.drain_seconds, pending_calls=a.pending_calls)
 
 
 def _start(a: argparse.Namespace, log_style: "LogStyle", stack: ExitStack) -> "Answerer":
@@ -102,9 +105,11 @@ def _start(a: argparse.Namespace, log_style: "LogStyle", stack: ExitStack) -> "A
 
     settings = Settings(**{field.name: getattr(a, field.name) for field in fields(Settings)})
     if not (a.replicas or a.max_replicas or a.ray_address):
+        from igserve.runtime.process import tuned_for_serving
         from igserve.runtime.service import Service
 
-        return Service(a.bundles, settings)
+        with tuned_for_serving():
+            return Service(a.bundles, settings)
     if a.max_replicas and a.max_replicas < (a.replicas or 1):
         raise CommandError("--max-replicas is less than --replicas")
     from igserve.runtime.transport.cluster import ray_cluster

@@ -20,6 +20,7 @@ from igserve.client.results import (
     Progress,
     Token,
     Update,
+    Viewable,
     Window,
     Word,
 )
@@ -55,3 +56,12 @@ __all__ = [
     "Window",
     "Word",
 ]
+
+
+def _as_report(result: Viewable) -> str:
+    from igserve.client.report import inline  # here, so that a client with no use for reports starts sooner
+
+    return inline(result)
+
+
+Viewable._repr_html_ = _as_report

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
+from contextlib import ExitStack, aclosing
 from typing import Any, Self, Unpack, overload
 
 import grpc
@@ -52,17 +53,9 @@ class AsyncClient:
         return await self._make(calls.explain(item, options))
 
     async def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> AsyncGenerator[Update]:
-        call = calls.explain_stream(item, options)
-        for attempt in self._connection.attempts(call.timeout):
-            await asyncio.sleep(attempt.pause)
-            replies = self._stub.ExplainStream(call.request, **attempt.arguments)
-            try:
-                with attempt:
-                    async for reply in replies:
-                        yield call.read_reply(reply)
-                    return
-            finally:
-                replies.cancel()
+        async with aclosing(self._results(calls.explain_stream(item, options))) as updates:
+            async for update in updates:
+                yield update
 
     async def attend(self, item: Input, **options: Unpack[AttendOptions]) -> Attention:
         return await self._make(calls.attend(item, options))
@@ -80,17 +73,28 @@ class AsyncClient:
         return await self._make(calls.inspect(item, options))
 
     async def list_models(self, *, timeout: float | None = None) -> list[Model]:
-        return await self._make(calls.list_models(timeout))
+        return (await self.models_and_limits(timeout=timeout))[0]
 
     async def limits(self, *, timeout: float | None = None) -> Limits:
-        return await self._make(calls.limits(timeout))
+        return (await self.models_and_limits(timeout=timeout))[1]
+
+    async def models_and_limits(self, *, timeout: float | None = None) -> tuple[list[Model], Limits]:
+        return await self._make(calls.list_models(timeout))
 
     async def _make(self, call: Call[Result]) -> Result:
-        attempts = self._connection.attempts(call.timeout)
-        while True:  # until `attempts` raises the last error
-            attempt = next(attempts)
+        (result,) = [each async for each in self._results(call)]
+        return result
+
+    async def _results(self, call: Call[Result]) -> AsyncGenerator[Result]:
+        for attempt in self._connection.attempts(call.timeout):
             if attempt.pause:
                 await asyncio.sleep(attempt.pause)
-            with attempt:
+            with attempt, ExitStack() as stack:
                 reply = getattr(self._stub, call.method)(call.request, **attempt.arguments)
-                return call.read_reply([part async for part in reply] if call.comes_in_parts else await reply)
+                stack.callback(reply.cancel)
+                if call.is_stream:
+                    async for each in reply:
+                        yield call.read_reply(each)
+                else:
+                    yield call.read_reply([part async for part in reply] if call.comes_in_parts else await reply)
+                return

@@ -63,6 +63,7 @@ class Call(NamedTuple, Generic[Result]):
     read_reply: Callable[[Any], Result]
     timeout: float | None
     comes_in_parts: bool = False  # if so, `read_reply` takes the list of them
+    is_stream: bool = False  # if so, it takes each of many replies
 
 
 def predict(inputs: Input | Iterable[Input], options: Options) -> Call[Any]:
@@ -97,7 +98,7 @@ def explain(item: Input, options: ExplainOptions) -> Call[Explanation]:
 
 def explain_stream(item: Input, options: ExplainOptions) -> Call[Update]:
     request = pb.ExplainStreamRequest(request=explain(item, options).request)
-    return Call("ExplainStream", request, lambda reply: decode(Update, reply), options.get("timeout"))
+    return Call("ExplainStream", request, lambda reply: decode(Update, reply), options.get("timeout"), is_stream=True)
 
 
 def inspect(item: Input, options: InspectOptions) -> Call[Inspection]:
@@ -106,12 +107,11 @@ def inspect(item: Input, options: InspectOptions) -> Call[Inspection]:
     return Call("Inspect", request, lambda reply: decode(Inspection, reply), options.get("timeout"))
 
 
-def list_models(timeout: float | None) -> Call[list[Model]]:
-    return Call("ListModels", pb.ListModelsRequest(), lambda reply: [decode(Model, m) for m in reply.models], timeout)
+def list_models(timeout: float | None) -> Call[tuple[list[Model], Limits]]:
+    def read_reply(reply: pb.ListModelsResponse) -> tuple[list[Model], Limits]:
+        return [decode(Model, model) for model in reply.models], decode(Limits, reply.limits)
 
-
-def limits(timeout: float | None) -> Call[Limits]:
-    return Call("ListModels", pb.ListModelsRequest(), lambda reply: decode(Limits, reply.limits), timeout)
+    return Call("ListModels", pb.ListModelsRequest(), read_reply, timeout)
 
 
 def _add_inputs(

@@ -1,6 +1,5 @@
 """How a client reaches its server: the channel, the key, and when a failed call is tried again."""
 
-import ipaddress
 import math
 import os
 import random
@@ -14,6 +13,7 @@ from typing import Any, TypedDict
 
 import grpc
 
+from igserve.addresses import is_loopback
 from igserve.client.errors import IgserveError, from_rpc_error, invalid
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
@@ -62,7 +62,7 @@ class Connection:
     ) -> None:
         if key is not None and not re.fullmatch("[!-~]+", key):
             raise invalid("a key is made of ASCII characters, with no spaces")
-        self.address, self._retry_seconds, self._is_local = address, retry_seconds, _is_loopback(address)
+        self.address, self._retry_seconds, self._is_local = address, retry_seconds, _is_local(address)
         self.is_closed = False
         self._last_unavailable = -math.inf
         self.metadata = () if key is None else (("authorization", f"Bearer {key}"),)
@@ -119,9 +119,5 @@ class Attempt:
         return self.error is not None
 
 
-def _is_loopback(address: str) -> bool:
-    hosts = [part.rpartition(":")[0].strip("[]") for part in re.sub("^ipv[46]:", "", address).split(",")]
-    try:
-        return all(host == "localhost" or ipaddress.ip_address(host).is_loopback for host in hosts)
-    except ValueError:
-        return False
+def _is_local(address: str) -> bool:
+    return all(is_loopback(part.rpartition(":")[0]) for part in re.sub("^ipv[46]:", "", address).split(","))

@@ -1,7 +1,7 @@
 """Reply messages to results."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import cache
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
@@ -50,7 +50,12 @@ def decode_parts(kind: type[Result], parts: Sequence[Any], tensor_name: str) -> 
 
 @cache
 def _field_readers(kind: Any, descriptor: Any) -> list[Callable[[Message], Any]]:
-    return [_field_reader(descriptor.fields_by_name[name], hint) for name, hint in get_type_hints(kind).items()]
+    return [_field_reader(descriptor.fields_by_name[name], hint) for name, hint in _field_types(kind).items()]
+
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {field.name: hints[field.name] for field in fields(kind)}
 
 
 def _field_reader(field: Any, hint: Any) -> Callable[[Message], Any]:

@@ -1,6 +1,8 @@
 """Replies as plain, frozen values. Fields are those of explainer.proto, with None for unset, and enums as names."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 _SMALLEST_CHANGE = 0.1  # in logits
 _SMALLEST_NET_SHARE = 0.05  # of the scores' absolute sum; below it they nearly all cancel
@@ -10,11 +12,7 @@ class Viewable:
     """A notebook shows it as its report."""
 
     __slots__ = ()
-
-    def _repr_html_(self) -> str:
-        from igserve.client.report import inline
-
-        return inline(self)
+    _repr_html_: ClassVar[Callable[["Viewable"], str]]  # the package sets it, as reports are built on results
 
 
 @dataclass(frozen=True, slots=True)

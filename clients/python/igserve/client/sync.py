@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterable
+from contextlib import ExitStack
 from typing import Any, Self, Unpack, overload
 
 import grpc
@@ -54,17 +55,7 @@ class Client:
 
     def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> Generator[Update]:
         """The last update holds the final answer. Closing the generator sooner stops the server's work."""
-        call = calls.explain_stream(item, options)
-        for attempt in self._connection.attempts(call.timeout):
-            time.sleep(attempt.pause)
-            replies = self._stub.ExplainStream(call.request, **attempt.arguments)
-            try:
-                with attempt:
-                    for reply in replies:
-                        yield call.read_reply(reply)
-                    return
-            finally:
-                replies.cancel()
+        yield from self._results(calls.explain_stream(item, options))
 
     def attend(self, item: Input, **options: Unpack[AttendOptions]) -> Attention:
         return self._make(calls.attend(item, options))
@@ -80,17 +71,27 @@ class Client:
         return self._make(calls.inspect(item, options))
 
     def list_models(self, *, timeout: float | None = None) -> list[Model]:
-        return self._make(calls.list_models(timeout))
+        return self.models_and_limits(timeout=timeout)[0]
 
     def limits(self, *, timeout: float | None = None) -> Limits:
-        return self._make(calls.limits(timeout))
+        return self.models_and_limits(timeout=timeout)[1]
+
+    def models_and_limits(self, *, timeout: float | None = None) -> tuple[list[Model], Limits]:
+        return self._make(calls.list_models(timeout))
 
     def _make(self, call: Call[Result]) -> Result:
-        attempts = self._connection.attempts(call.timeout)
-        while True:  # until `attempts` raises the last error
-            attempt = next(attempts)
+        (result,) = self._results(call)
+        return result
+
+    def _results(self, call: Call[Result]) -> Generator[Result]:
+        for attempt in self._connection.attempts(call.timeout):
             if attempt.pause:
                 time.sleep(attempt.pause)
-            with attempt:
+            with attempt, ExitStack() as stack:
                 reply = getattr(self._stub, call.method)(call.request, **attempt.arguments)
-                return call.read_reply(list(reply) if call.comes_in_parts else reply)
+                if call.is_stream:
+                    stack.callback(reply.cancel)
+                    yield from map(call.read_reply, reply)
+                else:
+                    yield call.read_reply(list(reply) if call.comes_in_parts else reply)
+                return

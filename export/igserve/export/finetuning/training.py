@@ -18,7 +18,8 @@ from igserve.export.finetuning.corpus import Corpus
 from igserve.export.finetuning.datasets import DevRows, TrainingRows, collate
 from igserve.export.finetuning.workspace import Workspace
 from igserve.export.staging import naming_write_failures
-from igserve.runtime.models.device import choose_device, is_faster_in_bfloat16
+from igserve.runtime.models.device import choose_device
+from igserve.runtime.models.precision import is_faster_in_bfloat16
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.curve import Curve
-from igserve.runtime.attribution.path import TOTAL, Path, Points, Sample
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points, Sample
 from igserve.runtime.attribution.rule import Integral, Round
 from igserve.v1 import explainer_pb2 as pb
 
@@ -55,7 +55,9 @@ class _Candidate(NamedTuple):
 
 
 class AdaptiveRule:
-    def __init__(self, paths: Sequence[Path], tolerance: float, max_steps: int, pace: Pace, mixed: bool) -> None:
+    def __init__(
+        self, paths: Sequence[IntegrationPath], tolerance: float, max_steps: int, pace: Pace, mixed: bool
+    ) -> None:
         self._curves = {path: Curve(path) for path in paths}
         self._tolerance, self._max_steps, self._pace = tolerance, max_steps, pace
         starts_mixed = mixed and tolerance * _ROUNDING_ALLOWANCE > _USUAL_ROUNDING

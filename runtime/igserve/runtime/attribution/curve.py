@@ -9,7 +9,7 @@ from numpy.polynomial import Polynomial
 
 from igserve.runtime.arrays import Flags, Floats
 from igserve.runtime.attribution import spline
-from igserve.runtime.attribution.path import TOTAL, Path, Sample
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample
 
 # Rules work in places from 0 to 1, which these map to alphas, so that even steps crowd where the model changes.
 # From a baseline of tokens, it does so around the middle of the path; from zero, in the first tenth.
@@ -28,7 +28,7 @@ class Summary(NamedTuple):
 
 
 class Curve:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: IntegrationPath) -> None:
         self.path = path
         self.alpha_at = _CROWD_THE_START if path.baseline.zeroed else _CROWD_THE_MIDDLE
         self.evaluations = 0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.path import Path, Points, Sample
+from igserve.runtime.attribution.path import IntegrationPath, Points, Sample
 from igserve.runtime.attribution.quadrature import points_and_weights
 from igserve.runtime.attribution.rule import Integral, Round
 from igserve.v1 import explainer_pb2 as pb
@@ -14,7 +14,7 @@ _TOKENS_IN_A_ROUND = 1_000_000  # slopes are summed this often, so that memory d
 
 
 class FixedRule:
-    def __init__(self, paths: Sequence[Path], rule: pb.Rule, steps: int, precision: pb.Precision) -> None:
+    def __init__(self, paths: Sequence[IntegrationPath], rule: pb.Rule, steps: int, precision: pb.Precision) -> None:
         self._paths, self._precision = paths, precision
         self._alphas, self._weights = points_and_weights(rule, steps)
         self._scores: list[Floats] = []  # of the paths that are done

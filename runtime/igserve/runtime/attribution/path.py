@@ -15,7 +15,7 @@ STRUCTURE = 1  # along x - m
 
 
 @dataclass(frozen=True, eq=False)
-class Path:
+class IntegrationPath:
     baseline: Window  # b
     window: Window  # x
     target: Floats  # (labels,); F is this times the logits
@@ -26,7 +26,7 @@ class Path:
 class Points:
     """Where to evaluate a path: at b + alpha (x - b), for each alpha."""
 
-    path: Path
+    path: IntegrationPath
     alphas: Floats
 
 

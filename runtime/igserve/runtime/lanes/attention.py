@@ -9,13 +9,11 @@ from torch import Tensor
 
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.inputs.window import Window, pack
-from igserve.runtime.models.bert.model import Companion
-from igserve.runtime.models.bert.packed import Block, PackedBatch
-from igserve.runtime.models.ops.attention import weights_of
-from igserve.runtime.scheduling.scheduler import Lane, Slice
+from igserve.runtime.models.model import Model
+from igserve.runtime.scheduling.scheduler import Lane, Rows
 
 
-class Look(NamedTuple):
+class AttentionRequest(NamedTuple):
     """What one caller wants of a window's attention."""
 
     window: Window
@@ -36,32 +34,19 @@ class Look(NamedTuple):
         return (members / members.sum(0)).T @ weights @ members
 
 
-class AttentionLane(Lane[Look, list[Floats]]):
-    def __init__(self, companion: Companion) -> None:
-        self._companion = companion
+class AttentionLane(Lane[AttentionRequest, list[Floats]]):
+    def __init__(self, model: Model) -> None:
+        self._model = model
 
     @torch.no_grad()
-    def compute(self, slices: Sequence[Slice[Look]]) -> list[list[Floats]]:
-        """For each look, the weights of each of its layers."""
-        looks = [piece.item for piece in slices]
-        tokens, xpaths = (
-            torch.from_numpy(ids).to(self._companion.device) for ids in pack([look.window for look in looks])
-        )
-        hidden = self._companion.start_forward(tokens, xpaths, torch.float32)
-        blocks = [Block(1, len(look.window)) for look in looks]
-        kept: list[dict[int, Floats]] = [{} for _ in looks]
-        seen: list[Tensor] = []
-
-        def watched_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
-            weights = weights_of(query, key)
-            seen.append(weights[0])
-            return weights @ value
-
-        wanted = {layer for look in looks for layer in look.layers}
-        for number, layer in enumerate(self._companion.layers[: max(wanted) + 1]):
-            hidden = layer(hidden, PackedBatch(blocks, watched_attention) if number in wanted else PackedBatch(blocks))
-            for look, own, weights in zip(looks, kept, seen, strict=False):
-                if number in look.layers:
-                    own[number] = look.narrow(weights).cpu().numpy()
-            seen.clear()
-        return [[own[number] for number in look.layers] for look, own in zip(looks, kept, strict=True)]
+    def compute(self, batch: Sequence[Rows[AttentionRequest]]) -> list[list[Floats]]:
+        """For each request, the weights of each of its layers."""
+        model, requests = self._model, [rows.item for rows in batch]
+        windows, layers = [each.window for each in requests], {layer for each in requests for layer in each.layers}
+        embeddings = model.embed(*(torch.from_numpy(ids).to(model.device) for ids in pack(windows)))
+        kept = {
+            (row, layer): requests[row].narrow(weights).cpu().numpy()
+            for row, layer, weights in model.attentions(embeddings, [*map(len, windows)], layers)
+            if layer in requests[row].layers
+        }
+        return [[kept[row, layer] for layer in request.layers] for row, request in enumerate(requests)]

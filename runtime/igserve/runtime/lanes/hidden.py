@@ -1,17 +1,14 @@
 """Passes that stop at one layer's hidden states, and pool them at once, so a long page's are never all kept."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
 from igserve.runtime.arrays import Floats, Ints
-from igserve.runtime.backends.packed import PackedBackend
+from igserve.runtime.backends.backend import Backend
 from igserve.runtime.inputs.window import Window
-from igserve.runtime.lanes.forward import Backend
-from igserve.runtime.models.bert.model import Companion
-from igserve.runtime.scheduling.scheduler import Lane, Slice
+from igserve.runtime.scheduling.scheduler import Lane, Rows
 
 
 class Contribution(NamedTuple):
@@ -24,20 +21,13 @@ class Contribution(NamedTuple):
 
 
 class HiddenLane(Lane[Contribution, None]):
-    def __init__(self, states_of: Callable[[Sequence[Window]], Sequence[Floats]]) -> None:
-        self._states_of = states_of
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
 
-    def compute(self, slices: Sequence[Slice[Contribution]]) -> list[None]:
-        contributions = [piece.item for piece in slices]
-        all_states = self._states_of([contribution.window for contribution in contributions])
+    def compute(self, batch: Sequence[Rows[Contribution]]) -> list[None]:
+        contributions = [rows.item for rows in batch]
+        all_states = self._backend.hidden_states([contribution.window for contribution in contributions])
         for (_, *arrays), states in zip(contributions, all_states, strict=True):
             units, weights, vectors = map(torch.from_numpy, arrays)
             vectors.index_add_(0, units, torch.from_numpy(states) * weights[:, None])
-        return [None] * len(slices)
-
-
-def hidden_lanes(companion: Companion, backend: Backend) -> list[HiddenLane]:
-    """One for the embeddings and one for each layer. The last is computed by the server's backend."""
-    packed = PackedBackend(companion, torch.float32)
-    inner = [HiddenLane(partial(packed.hidden_states, depth=depth)) for depth in range(len(companion.layers))]
-    return [*inner, HiddenLane(backend.hidden_states)]
+        return [None] * len(batch)

@@ -5,13 +5,11 @@ from collections.abc import Callable
 import torch
 
 from igserve.runtime.errors import UnsupportedError
-from igserve.runtime.models.ops import onednn
 
 CPU_TOKEN_BUDGET = 512  # products are near their best rate by here, and a longer pass only keeps others waiting
 GPU_TOKEN_BUDGET = 32_768  # 64 full windows
 _GPU_MEMORY_SHARE = 0.6
 _MEASURED_TOKENS = 2048
-_BFLOAT16_FLAGS = ("avx512_bf16", "amx_bf16", "bf16")
 
 
 def choose_device(name: str) -> torch.device:
@@ -25,20 +23,6 @@ def choose_device(name: str) -> torch.device:
     if int(index or 0) >= (count := torch.cuda.device_count()):
         raise UnsupportedError(f"the device {name} is not available: Torch sees {count} GPUs")
     return torch.device("cuda", int(index or 0))
-
-
-def has_precision(device: torch.device, dtype: torch.dtype) -> bool:
-    if dtype == torch.float32:
-        return True
-    if device.type == "cpu":
-        return onednn.supports(dtype)
-    return dtype == torch.float16 or torch.cuda.get_device_capability(device) >= (8, 0)
-
-
-def is_faster_in_bfloat16(device: torch.device) -> bool:
-    """oneDNN also runs bfloat16 on CPUs that lack the instructions, but slower than float32."""
-    has_instructions = device.type == "cuda" or any(torch.cpu.get_capabilities().get(name) for name in _BFLOAT16_FLAGS)
-    return has_instructions and has_precision(device, torch.bfloat16)
 
 
 def token_budget(device: torch.device, heaviest_pass: Callable[[int], object], window_length: int) -> int:

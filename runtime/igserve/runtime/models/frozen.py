@@ -1,78 +1,74 @@
-"""Matrix products for Torch's own passes: frozen, fused, and in an arithmetic that may change from pass to pass."""
+"""Matrix products on weights that never change: laid out once for each format, and with no gradient of their own."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
-from typing import Any, Final, Literal
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from igserve.runtime.models.bert.packed import join
 from igserve.runtime.models.ops import onednn
-from igserve.runtime.models.weights import Affine
+from igserve.runtime.models.precision import Arithmetic, Format
+from igserve.runtime.models.weights import Affine, join
 
-SPLIT: Final = "split"  # float32 in and out, by bfloat16 products of high and low halves; only on CUDA
-
-Arithmetic = torch.dtype | Literal["split"]
 Product = Callable[[Tensor], Tensor]
 
 
 class FrozenProducts:
-    """Set `arithmetic` before each pass, forward or backward. The residual stream stays in float32."""
-
-    def __init__(self) -> None:
-        self.arithmetic: Arithmetic = torch.float32
-        self.has_half = False  # whether any direction of this pass is in half precision
-
     def linear(self, affine: Affine) -> nn.Module:
-        return FrozenLinear([affine], self)
+        return FrozenLinear([affine])
 
     def projections(self, *affines: Affine) -> nn.Module:
-        return FusedProjections(affines, self)
+        return FusedProjections(affines)
 
 
 class FrozenLinear(nn.Module):
     """The outputs of all `affines`, side by side. Each copy of their weights is made when a pass first needs it."""
 
-    def __init__(self, affines: Sequence[Affine], products: FrozenProducts) -> None:
+    def __init__(self, affines: Sequence[Affine]) -> None:
         super().__init__()
-        self.products = products
         self.weights, self.biases = zip(*affines, strict=True)
-        self.product = cache(lambda arithmetic: _prepare(join(self.weights), join(self.biases), arithmetic))
-        self.transposed_product = cache(lambda arithmetic: _prepare(join(self.weights).T, None, arithmetic))
+        self._products: dict[tuple[Format, bool], Product] = {}
 
-    def forward(self, inputs: Tensor) -> Any:
+    def forward(self, inputs: Tensor, arithmetic: Arithmetic) -> Any:
         if not inputs.requires_grad:  # a forward pass is spared autograd's overhead
-            return self.product(self.products.arithmetic)(inputs)
-        return _Multiply.apply(inputs, self)  # type: ignore[no-untyped-call]
+            return self.product(arithmetic.forward)(inputs)
+        return _Multiply.apply(inputs, self, arithmetic)  # type: ignore[no-untyped-call]
+
+    def product(self, number_format: Format, transposed: bool = False) -> Product:
+        if (key := (number_format, transposed)) not in self._products:
+            weight, has_bias = join(self.weights), not transposed and self.biases[0] is not None
+            self._products[key] = _prepare(
+                weight.T if transposed else weight, join(self.biases) if has_bias else None, number_format
+            )
+        return self._products[key]
 
 
 class FusedProjections(FrozenLinear):
-    def forward(self, inputs: Tensor) -> Sequence[Tensor]:
-        return torch.chunk(super().forward(inputs), len(self.weights), dim=-1)
+    def forward(self, inputs: Tensor, arithmetic: Arithmetic) -> Sequence[Tensor]:
+        return torch.chunk(super().forward(inputs, arithmetic), len(self.weights), dim=-1)
 
 
 class _Multiply(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, layer: FrozenLinear) -> Tensor:
-        ctx.layer = layer
-        return layer.product(layer.products.arithmetic)(inputs)
+    def forward(ctx: Any, inputs: Tensor, layer: FrozenLinear, arithmetic: Arithmetic) -> Tensor:
+        ctx.layer, ctx.arithmetic = layer, arithmetic
+        return layer.product(arithmetic.forward)(inputs)
 
     @staticmethod
-    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None]:
-        product = ctx.layer.transposed_product(ctx.layer.products.arithmetic)
-        return product(gradients[0]), None  # autograd casts it to the input's dtype
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor, None, None]:
+        product = ctx.layer.product(ctx.arithmetic.backward, transposed=True)
+        return product(gradients[0]), None, None  # autograd casts it to the input's dtype
 
 
-def _prepare(weight: Tensor, bias: Tensor | None, arithmetic: Arithmetic) -> Product:
-    if not isinstance(arithmetic, torch.dtype):
+def _prepare(weight: Tensor, bias: Tensor | None, dtype: Format) -> Product:
+    if not isinstance(dtype, torch.dtype):
         assert bias is not None  # it only goes forward
         return _split_product(weight, bias)
-    weight, bias = weight.to(arithmetic), None if bias is None else bias.to(arithmetic)
-    if weight.is_cpu and onednn.supports(arithmetic):
+    weight, bias = weight.to(dtype), None if bias is None else bias.to(dtype)
+    if weight.is_cpu and onednn.supports(dtype):
         return onednn.prepacked(weight, bias)
-    return lambda inputs: F.linear(inputs.to(arithmetic), weight, bias)
+    return lambda inputs: F.linear(inputs.to(dtype), weight, bias)
 
 
 def _split_product(weight: Tensor, bias: Tensor) -> Product:

@@ -1,8 +1,9 @@
 """Named float32 tensors, as a bundle stores them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 Weights = Mapping[str, Tensor]
@@ -20,3 +21,8 @@ def affine(weights: Weights, name: str) -> Affine:
 def frozen(tensor: Tensor) -> nn.Parameter:
     """Shares the tensor's memory, so that each module which uses it adds none."""
     return nn.Parameter(tensor, requires_grad=False)
+
+
+def join(tensors: Sequence[Tensor]) -> Tensor:
+    """A lone tensor is spared the copy, forward and backward."""
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))

@@ -1,23 +1,24 @@
-"""One Attend call."""
+"""Attend."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 import numpy as np
 
 from igserve.runtime.arrays import Ints
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reading import Reading
-from igserve.runtime.lanes.attention import Look
+from igserve.runtime.lanes.attention import AttentionRequest
 from igserve.runtime.rpcs import replies
-from igserve.runtime.rpcs.parts import in_parts
+from igserve.runtime.rpcs.context import Context
+from igserve.runtime.rpcs.tensor_parts import in_parts
 from igserve.runtime.rpcs.units import Units
-from igserve.runtime.scheduling.scheduler import Account, Run
-from igserve.runtime.served import ServedModel
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.v1 import explainer_pb2 as pb
 
 
-class Attending:
-    def __init__(self, model: ServedModel, request: pb.AttendRequest) -> None:
+class Attend:
+    def __init__(self, context: Context, request: pb.AttendRequest) -> None:
+        self._context, self._input, model = context, request.input, context.model
         self._model, shape = model, model.manifest.architecture
         self._reply = pb.AttendResponse(
             layers=_chosen("layer", request.layers, shape.layers),
@@ -28,19 +29,25 @@ class Attending:
             origin=model.origin,
         )
         replies.check_levels(model, [self._reply.level])
-        self.read_options = pb.ReadOptions(max_windows=min(request.window + 1, 2**32 - 1))
-        self.read_options.MergeFrom(request.read)
+        self._read_options = pb.ReadOptions(max_windows=min(request.window + 1, 2**32 - 1))
+        self._read_options.MergeFrom(request.read)
 
-    async def answer(self, reading: Reading, account: Account) -> Iterator[pb.AttendResponse]:
-        reply = self._reply
+    def device_seconds(self) -> float:
+        tokens = self._model.forecast.tokens([self._input], pb.ReadOptions(max_windows=1))
+        return self._model.attention_lane.seconds_per_token * tokens
+
+    async def messages(self) -> AsyncGenerator[pb.AttendResponse]:
+        reply, reading = self._reply, await self._context.read(self._input, self._read_options)
         reply.coverage.CopyFrom(reading.coverage)
         reply.windows_total = reading.coverage.windows_total
         reading = reading.of_window(replies.counted_from_zero("window", reply.window, len(reading.windows)))
         (window,) = reading.windows
-        look = Look(window, list(reply.layers), list(reply.heads), reply.average_heads, self._describe_units(reading))
-        (weights,) = await account.run(self._model.attention_lane, [Run(look, 1, len(window))])
+        units = self._describe_units(reading)
+        request = AttentionRequest(window, list(reply.layers), list(reply.heads), reply.average_heads, units)
+        (weights,) = await self._context.caller.run(self._model.attention_lane, [Rows(request, 1, len(window))])
         reply.weights.shape.extend([len(weights), *weights[0].shape])
-        return in_parts(reply, "units", "weights", weights)
+        for part in in_parts(reply, "units", "weights", weights):
+            yield part
 
     def _describe_units(self, reading: Reading) -> Ints:
         """Gives each token's unit."""

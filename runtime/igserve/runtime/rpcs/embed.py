@@ -1,7 +1,7 @@
-"""One input of an Embed call."""
+"""Embed."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,12 +12,14 @@ from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.lanes.hidden import Contribution
 from igserve.runtime.rpcs import replies
-from igserve.runtime.rpcs.parts import in_parts
+from igserve.runtime.rpcs.context import Context, in_groups, together
+from igserve.runtime.rpcs.tensor_parts import in_parts
 from igserve.runtime.rpcs.units import Units
-from igserve.runtime.scheduling.scheduler import Account, Run
+from igserve.runtime.scheduling.scheduler import Caller, Rows
 from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
 
+_BYTES_IN_FLIGHT = 2**18  # of inputs, whose vectors may be a thousand times their size
 _LIST_NAMES = {pb.LEVEL_TOKEN: "tokens", pb.LEVEL_WORD: "words", pb.LEVEL_NODE: "nodes"}
 
 
@@ -37,15 +39,43 @@ class EmbedOptions(NamedTuple):
         return cls(level, layer, request.pooling or pb.POOLING_MEAN)
 
 
+class Embed:
+    def __init__(self, context: Context, request: pb.EmbedRequest) -> None:
+        self._context, self._request, self._options = context, request, EmbedOptions.of(context.model, request)
+        limits.check("inputs_per_call", len(request.inputs))
+
+    def device_seconds(self) -> float:
+        model = self._context.model
+        tokens = model.forecast.tokens(self._request.inputs, self._request.read)
+        return model.hidden_lanes[self._options.layer].seconds_per_token * tokens
+
+    async def messages(self) -> AsyncGenerator[pb.EmbedResponse]:
+        for group in in_groups(self._request.inputs, _BYTES_IN_FLIGHT):
+            for index, parts in zip(group, await together(map(self._parts, group)), strict=True):
+                for part in parts:
+                    part.index = index
+                    yield part
+
+    async def _parts(self, index: int) -> Iterator[pb.EmbedResponse]:
+        context = self._context
+        try:
+            reading = await context.read(self._request.inputs[index], self._request.read)
+            return await Embedding(context.model, self._options, reading).answer(context.caller)
+        except Exception as error:
+            return iter([pb.EmbedResponse(error=context.item_error(error))])
+
+
 class Embedding:
+    """Of one input."""
+
     def __init__(self, model: ServedModel, options: EmbedOptions, reading: Reading) -> None:
         self._model, self._options, self._reading = model, options, reading
 
-    async def answer(self, account: Account) -> Iterator[pb.EmbedResponse]:
+    async def answer(self, caller: Caller) -> Iterator[pb.EmbedResponse]:
         is_long = len(self._reading.windows) > 1
         reply, contributions = await asyncio.to_thread(self._plan) if is_long else self._plan()
-        runs = [Run(contribution, 1, len(contribution.window)) for contribution in contributions]
-        await account.run(self._model.hidden_lanes[self._options.layer], runs)
+        rows = [Rows(contribution, 1, len(contribution.window)) for contribution in contributions]
+        await caller.run(self._model.hidden_lanes[self._options.layer], rows)
         return in_parts(reply, _LIST_NAMES.get(reply.level), "vectors", [contributions[0].vectors])
 
     def _plan(self) -> tuple[pb.EmbedResponse, list[Contribution]]:

@@ -1,4 +1,4 @@
-"""One Explain call: it runs a rule's rounds against the clock, and can report at any time."""
+"""Explain and ExplainStream: a rule chooses points, a lane computes them, and the rule sums them, round by round."""
 
 import asyncio
 import math
@@ -9,19 +9,21 @@ from itertools import islice
 from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf.message import Message
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.path import TOTAL, Path, Sample, baseline_of
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample, baseline_of
 from igserve.runtime.attribution.rule import Round
 from igserve.runtime.attribution.target import target_weights
 from igserve.runtime.errors import DeadlineError, UnsupportedError
 from igserve.runtime.inputs.markup import roll_up
 from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.models.precision import name_of
 from igserve.runtime.rpcs import replies
+from igserve.runtime.rpcs.context import Context
 from igserve.runtime.rpcs.explain_options import DEFAULT_MAX_STEPS, ExplainOptions
 from igserve.runtime.rpcs.units import Units
-from igserve.runtime.scheduling.scheduler import Account, Job, Run
-from igserve.runtime.served import ServedModel, precision_name
+from igserve.runtime.scheduling.scheduler import Job, Rows
 from igserve.v1 import explainer_pb2 as pb
 
 Result = TypeVar("Result")
@@ -31,13 +33,50 @@ _REPLY_SECONDS, _REPLY_SHARE = 0.05, 0.03  # of the time allowed: kept back to b
 _FORWARD_COST = 0.5  # of a gradient's
 
 
-class Explanation:
-    def __init__(self, model: ServedModel, options: ExplainOptions, reading: Reading, deadline: float) -> None:
-        """`deadline` is on the monotonic clock, and may be infinite."""
-        self._model, self._options, self._reading = model, options, reading
+class Explain:
+    def __init__(self, context: Context, request: pb.ExplainRequest) -> None:
+        self._context, self._request, self._options = context, request, ExplainOptions(context.model, request)
+
+    def device_seconds(self) -> float:
+        model, options = self._context.model, self._options
+        pace = 2 * model.forward_lane().seconds_per_token
+        pace += options.usual_steps * model.gradient_lanes[options.precision].seconds_per_token
+        return pace * model.forecast.tokens([self._request.input], self._request.read)
+
+    async def messages(self) -> AsyncGenerator[Message]:
+        explanation = await self._start()
+        async for _ in explanation.advance():
+            pass
+        yield await explanation.reply(is_final=True)
+
+    async def _start(self) -> "_Explanation":
+        reading = await self._context.read(self._request.input, self._request.read)
+        return _Explanation(self._context, self._options, reading)
+
+
+class ExplainStream(Explain):
+    def __init__(self, context: Context, request: pb.ExplainStreamRequest) -> None:
+        super().__init__(context, request.request)
+
+    async def messages(self) -> AsyncGenerator[Message]:
+        explanation = await self._start()
+        async with aclosing(explanation.advance()) as events:
+            async for has_new_answer in events:
+                best = await explanation.reply(is_final=False) if has_new_answer else None
+                yield pb.ExplainStreamResponse(progress=explanation.progress(), explanation=best)
+        done = pb.Progress(fraction_done=1, seconds_left=0)
+        yield pb.ExplainStreamResponse(progress=done, explanation=await explanation.reply(is_final=True))
+
+
+class _Explanation:
+    """It runs a rule's rounds against the clock, and can report at any time."""
+
+    def __init__(self, context: Context, options: ExplainOptions, reading: Reading) -> None:
+        self._context, self._model, self._options, self._reading = context, context.model, options, reading
+        deadline = context.call.deadline
         self._started = time.monotonic()
         self._stop_at = self._started + (deadline - self._started) * (1 - _REPLY_SHARE) - _REPLY_SECONDS
-        least = model.least_seconds(len(reading.is_content), options.fewest_steps, options.precision)
+        least = options.least_seconds(len(reading.is_content))
         if self._started + least > deadline:
             raise self._out_of_time(f"it takes at least {least:.3g} s, and {deadline - self._started:.3g} s are left")
 
@@ -47,32 +86,35 @@ class Explanation:
         self._work_done = 0.0  # in gradient rows, like the next
         self._work_expected = len(reading.windows) * (2 * _FORWARD_COST + options.fewest_steps)
 
-    async def advance(self, account: Account) -> AsyncGenerator[bool]:
+    async def advance(self) -> AsyncGenerator[bool]:
         """Works until it is done or out of time. Yields True when there is a new answer and more is to come, and
         False now and then in between."""
+        caller = self._context.caller
         windows, special = self._reading.windows, self._model.manifest.inputs.special
         baselines = [baseline_of(window, self._options.baseline, special) for window in windows]
         # Both ends go through Predict's own backend, so F(x) is the served logit in every precision.
-        ends = account.submit(self._model.forward_lane(), [Run(end, 1, len(end)) for end in windows + baselines])
+        ends = caller.submit(self._model.forward_lane(), [Rows(end, 1, len(end)) for end in windows + baselines])
         async with aclosing(self._wait_for(ends, _FORWARD_COST, math.inf)) as ticks:
             async for _ in ticks:
                 yield False
-        target = self._choose_target(ends.rows[: len(windows)], ends.rows[len(windows) :])
+        target = self._choose_target(ends.results[: len(windows)], ends.results[len(windows) :])
         shares = self._reading.window_shares.tolist()
-        paths = [Path(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
+        paths = [IntegrationPath(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
 
         self._rule = await self._aside(self._options.make_rule, paths)
-        round_ = self._rule.next_round()
-        while round_ and time.monotonic() < self._stop_at:
+        round_, stop_at = self._rule.next_round(), self._stop_at
+        while round_ and time.monotonic() < stop_at:
             self._work_expected = len(windows) * 2 * _FORWARD_COST + self._rule.expected_evaluations()
-            runs = [Run(points, len(points.alphas), len(points.path.window)) for points in round_.points]
-            lane = self._model.probe_lane if round_.is_probe else self._model.gradient_lane(round_.precision)
-            job = account.submit(lane, runs)
-            async with aclosing(self._wait_for(job, 1, self._stop_at)) as ticks:
+            rows = [Rows(points, len(points.alphas), len(points.path.window)) for points in round_.points]
+            lane = self._model.probe_lane if round_.is_probe else self._model.gradient_lanes[round_.precision]
+            job = caller.submit(lane, rows)
+            async with aclosing(self._wait_for(job, 1, stop_at)) as ticks:
                 async for _ in ticks:
                     yield False
             self._reply.passes += job.passes
-            round_ = await self._aside(self._record, round_, list(job.rows))
+            summing_since = time.monotonic()
+            round_ = await self._aside(self._record, round_, list(job.results))
+            stop_at = self._stop_at - 2 * (time.monotonic() - summing_since)  # the last round must be summed too
             if round_ and self._rule.has_answer():
                 yield True
         if not self._rule.has_answer():
@@ -84,8 +126,12 @@ class Explanation:
         left = min((now - self._started) * (1 / fraction - 1), max(0, self._stop_at - now)) if fraction else None
         return pb.Progress(fraction_done=fraction, seconds_left=left)
 
-    async def reply(self, is_final: bool = True) -> pb.ExplainResponse:
-        return await self._aside(self._build_reply, is_final)
+    async def reply(self, is_final: bool) -> pb.ExplainResponse:
+        reply, outcome = await self._aside(self._build_reply, is_final), self._context.call.outcome
+        if is_final:
+            outcome.evaluations = reply.evaluations
+            outcome.converged = reply.converged if reply.HasField("converged") else None
+        return reply
 
     async def _aside(self, work: Callable[..., Result], *arguments: object) -> Result:
         """In a thread, unless the call is so small that the hop would cost as much as the work."""
@@ -114,9 +160,9 @@ class Explanation:
         done_before, finished = self._work_done, asyncio.wrap_future(job.future)
         try:
             while (seconds_left := stop_at - time.monotonic()) > 0:
-                with job.account.waiting:
+                with job.caller.waiting:
                     await asyncio.wait([finished], timeout=min(_TICK_SECONDS, seconds_left))
-                self._work_done = done_before + row_cost * len(job.rows)
+                self._work_done = done_before + row_cost * len(job.results)
                 if finished.done():
                     finished.result()
                     return
@@ -137,7 +183,7 @@ class Explanation:
         """Returns the next round."""
         numbers = [np.array([sample.value for sample in samples]), *(sample.slopes for sample in samples)]
         if not np.isfinite(np.concatenate(numbers, axis=None)).all():
-            raise UnsupportedError(f"the gradients are not finite in {precision_name(round_.precision)} precision")
+            raise UnsupportedError(f"the gradients are not finite in {name_of(round_.precision)} precision")
         self._reply.evaluations += len(samples)
         remaining = iter(samples)
         for points in round_.points:

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from igserve.runtime import limits
 from igserve.runtime.attribution import adaptive
 from igserve.runtime.attribution.fixed import FixedRule
-from igserve.runtime.attribution.path import Path
+from igserve.runtime.attribution.path import IntegrationPath
 from igserve.runtime.attribution.rule import Rule
 from igserve.runtime.attribution.target import check_labels
 from igserve.runtime.errors import InvalidInputError
@@ -40,7 +42,7 @@ class ExplainOptions:
             raise InvalidInputError("steps is for fixed rules; the adaptive rule takes max_steps")
         if not is_adaptive and (request.HasField("tolerance") or request.HasField("max_steps")):
             raise InvalidInputError("tolerance and max_steps are for the adaptive rule, and steps asks for a fixed one")
-        self.precision = model.precision_for(request.precision, is_adaptive)
+        self.precision = model.precisions.for_rule(request.precision, is_adaptive)
 
         self.tolerance: float | None = None
         if is_adaptive:
@@ -66,7 +68,12 @@ class ExplainOptions:
             self.most_steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
         )
 
-    def make_rule(self, paths: Sequence[Path]) -> Rule:
+    def least_seconds(self, tokens: int) -> float:
+        """A lower bound: both ends go forward, and a step includes a forward pass of its own."""
+        step_cost = 1 if self._model.precisions.dtypes[self.precision].forward == torch.float32 else 0.1
+        return self._model.forward_lane().best_seconds_per_token * tokens * (2 + self.fewest_steps * step_cost)
+
+    def make_rule(self, paths: Sequence[IntegrationPath]) -> Rule:
         if self.tolerance is None:
             return FixedRule(paths, self.rule, self.most_steps, self.precision)
         pace = adaptive.NARROW if self._model.device.type == "cpu" else adaptive.WIDE

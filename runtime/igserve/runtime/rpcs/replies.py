@@ -1,6 +1,7 @@
 """The parts that several replies share."""
 
 from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,11 +9,13 @@ from igserve.runtime.arrays import Floats
 from igserve.runtime.bundle.manifest import Activation
 from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.inputs.reading import Reading
-from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
 
+if TYPE_CHECKING:  # a parsing process imports this, and needs no Torch
+    from igserve.runtime.served import ServedModel
 
-def check_levels(model: ServedModel, levels: Collection[pb.Level]) -> None:
+
+def check_levels(model: "ServedModel", levels: Collection[pb.Level]) -> None:
     if pb.LEVEL_INPUT in levels:
         raise InvalidInputError("the level input is for Embed alone: use token, word or node")
     if unknown := set(levels) - {pb.LEVEL_TOKEN, pb.LEVEL_WORD, pb.LEVEL_NODE}:
@@ -35,7 +38,7 @@ def mean_logits(reading: Reading, window_logits: list[Floats]) -> Floats:
     return logits
 
 
-def describe_prediction(model: ServedModel, reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
+def describe_prediction(model: "ServedModel", reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
     logits, labels = mean_logits(reading, window_logits), model.manifest.labels
     windows = reading.describe_windows()
     for window, own_logits in zip(windows, window_logits, strict=True):

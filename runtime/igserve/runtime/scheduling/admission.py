@@ -6,7 +6,6 @@ itself. A long page therefore shuts out no short call, and short calls cannot fi
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,11 +18,6 @@ _DEADLINE_MARGIN = 1.5  # for errors in the estimates
 _SHORTEST_HINT, _LONGEST_HINT = 0.05, 5.0
 
 
-class Work(NamedTuple):
-    seconds: float  # an estimate, with the machine to itself
-    request_bytes: int
-
-
 class Admission:
     def __init__(self, queue_seconds: float) -> None:
         self._queue_seconds = queue_seconds
@@ -31,8 +25,9 @@ class Admission:
         self._held_bytes = 0
 
     @contextmanager
-    def holding(self, work: Work, seconds_left: float) -> Iterator[None]:
-        seconds, floor = max(0, min(work.seconds, seconds_left)), self._queue_seconds / _MOST_CALLS
+    def holding(self, seconds: float, request_bytes: int, seconds_left: float) -> Iterator[None]:
+        """`seconds` is an estimate of the call's time, with the machine to itself."""
+        seconds, floor = max(0, min(seconds, seconds_left)), self._queue_seconds / _MOST_CALLS
         ahead = np.minimum(np.fromiter(self._admitted_seconds.values(), float), seconds)
         wait, places_taken = float(ahead.sum()), np.maximum(ahead, floor).sum()
         is_full = places_taken > self._queue_seconds + _PLACES * max(seconds, floor)
@@ -41,12 +36,12 @@ class Admission:
             raise OverloadedError(
                 f"the server is busy: {len(ahead):,} calls and about {wait:.3g} s of work are ahead", hint
             )
-        if self._held_bytes + work.request_bytes > _MOST_BYTES:
+        if self._held_bytes + request_bytes > _MOST_BYTES:
             raise OverloadedError(f"the server is busy: it holds {self._held_bytes:,} bytes of requests", hint)
         self._admitted_seconds[ticket := object()] = seconds
-        self._held_bytes += work.request_bytes
+        self._held_bytes += request_bytes
         try:
             yield
         finally:
             del self._admitted_seconds[ticket]
-            self._held_bytes -= work.request_bytes
+            self._held_bytes -= request_bytes

@@ -6,7 +6,7 @@ import re
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -18,7 +18,7 @@ from igserve.runtime.logs import stacks_of
 from igserve.runtime.scheduling.stopwatch import Stopwatch
 
 Item = TypeVar("Item")
-Row = TypeVar("Row")
+Result = TypeVar("Result")
 
 log = logging.getLogger(__name__)
 
@@ -29,23 +29,20 @@ _BUDGET_RECOVERY = 1.002  # for each pass, after a lack of memory
 _OUT_OF_MEMORY = re.compile("MemoryError|out of memory|allocate memory|bad_alloc|ALLOC_FAILED", re.IGNORECASE)
 
 
-class Run(NamedTuple, Generic[Item]):
-    """Rows of one length, such as a window at several points of its path."""
+class Rows(NamedTuple, Generic[Item]):
+    """Rows of one item, such as a window at several points of its path. A job's rows may be spread over passes."""
 
     item: Item
-    rows: int
+    count: int  # type: ignore[assignment]
     length: int
+    start: int = 0  # among the item's rows
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.count
 
 
-class Slice(NamedTuple, Generic[Item]):
-    """The rows of a run that are in one pass."""
-
-    item: Item
-    start: int
-    stop: int
-
-
-class Lane(ABC, Generic[Item, Row]):
+class Lane(ABC, Generic[Item, Result]):
     """One kind of pass on one model. Only rows of one lane can share a pass."""
 
     def open(self, token_budget: int, seconds_per_token: float) -> None:
@@ -55,7 +52,7 @@ class Lane(ABC, Generic[Item, Row]):
         self.seconds_per_token = seconds_per_token  # of late
 
     @abstractmethod
-    def compute(self, slices: Sequence[Slice[Item]]) -> Sequence[Row]:
+    def compute(self, batch: Sequence[Rows[Item]]) -> Sequence[Result]:
         """A result for each row, in order."""
 
     def note_pass(self, tokens: int, seconds: float) -> None:
@@ -64,73 +61,63 @@ class Lane(ABC, Generic[Item, Row]):
         self.tokens_that_fit = min(self.token_budget, self.tokens_that_fit * _BUDGET_RECOVERY)
 
 
-class Account:
-    """One call's use of the device."""
+class Caller:
+    """One call's way to the device, and its record of the time spent there."""
 
     def __init__(self, scheduler: "Scheduler") -> None:
         self._scheduler = scheduler
         self.waiting = Stopwatch()  # for rows, in the queue or in a pass
         self.compute_seconds = 0.0  # of the passes that held any of them
 
-    async def run(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> list[Row]:
+    async def run(self, lane: Lane[Item, Result], rows: Sequence[Rows[Item]]) -> list[Result]:
         with self.waiting:
-            return await asyncio.wrap_future(self.submit(lane, runs).future)
+            return await asyncio.wrap_future(self.submit(lane, rows).future)
 
-    def submit(self, lane: Lane[Item, Row], runs: Sequence[Run[Item]]) -> "Job[Row]":
-        job = Job(self, lane, runs, tokens_left=sum(run.rows * run.length for run in runs))
+    def submit(self, lane: Lane[Item, Result], rows: Sequence[Rows[Item]]) -> "Job[Result]":
+        job = Job(self, lane, deque(rows), tokens_left=sum(each.count * each.length for each in rows))
         self._scheduler.add(job)
         return job
 
 
 @dataclass(eq=False)
-class Job(Generic[Row]):
+class Job(Generic[Result]):
     """Cancelling its future drops the rest of its rows before the next pass."""
 
-    account: Account
-    lane: Lane[Any, Row]
-    runs: Sequence[Run[Any]]
-    tokens_left: int  # that are in no pass yet
-    next_run: int = 0
-    next_row: int = 0
+    caller: Caller
+    lane: Lane[Any, Result]
+    rows_left: deque[Rows[Any]]  # this and the next: that are in no pass yet
+    tokens_left: int
     passes: int = 0
     waiting_since: float = field(default_factory=time.monotonic)
-    rows: list[Row] = field(default_factory=list)  # the results so far, of all runs in order
-    future: Future[list[Row]] = field(default_factory=Future)
+    results: list[Result] = field(default_factory=list)  # so far, one for each row in order
+    future: Future[list[Result]] = field(default_factory=Future)
 
-    def take(self, room: int, at_least_one_row: bool) -> list["_Piece"]:
+    def take(self, room: int, at_least_one_row: bool) -> "_Batch":
         """The next rows that fit in `room` tokens."""
-        pieces: list[_Piece] = []
-        while self.tokens_left:
-            run = self.runs[self.next_run]
-            count = min(run.rows - self.next_row, max(room // run.length, int(at_least_one_row and not pieces)))
-            if not count:
+        taken: _Batch = []
+        while self.rows_left:
+            rows = self.rows_left[0]
+            if not (count := min(rows.count, max(room // rows.length, int(at_least_one_row and not taken)))):
                 break
-            pieces.append(_Piece(self, Slice(run.item, self.next_row, self.next_row + count), run.length))
-            room -= count * run.length
-            self.tokens_left -= count * run.length
-            self.next_row += count
-            if self.next_row == run.rows:
-                self.next_run, self.next_row = self.next_run + 1, 0
-        return pieces
+            first, self.rows_left[0] = _split(rows, count)
+            if count == rows.count:
+                self.rows_left.popleft()
+            taken.append((self, first))
+            room -= count * rows.length
+            self.tokens_left -= count * rows.length
+        return taken
 
 
-class _Piece(NamedTuple):
-    job: Job[Any]
-    slice: Slice[Any]
-    length: int
-
-    @property
-    def rows(self) -> int:
-        return self.slice.stop - self.slice.start
+_Batch = list[tuple[Job[Any], Rows[Any]]]  # what one pass computes
 
 
 class Scheduler:
     """One thread owns the device. There is no batching timer: a pass takes whatever came during the last one."""
 
-    def __init__(self, check_device: Callable[[], None] = lambda: None) -> None:
-        """`check_device` runs after a pass has failed, and raises if no pass could succeed."""
+    def __init__(self, device_checks: Sequence[Callable[[], object]] = ()) -> None:
+        """`device_checks` run after a pass has failed, and raise if no pass could succeed."""
         self.failure: str | None = None  # once it is set, no job runs again
-        self._check_device = check_device
+        self._device_checks = device_checks
         self._jobs: list[Job[Any]] = []
         self._finishing_passes = 0  # since the job that had waited longest last got one
         self._changed = threading.Condition()
@@ -174,49 +161,51 @@ class Scheduler:
             self._changed.wait_for(lambda: self._closed or has_jobs())
             return not self._closed
 
-    def _pack(self) -> list[_Piece]:
+    def _pack(self) -> _Batch:
         """The call with the least work goes first. Only passes that finish a job try the others' patience, so long
         jobs take no turns among themselves, and a short call finds at most one of their passes ahead of it."""
         with self._changed:
             jobs = list(self._jobs)
-        tokens_left = Counter[Account]()
+        tokens_left = Counter[Caller]()
         for job in jobs:
-            tokens_left[job.account] += job.tokens_left
+            tokens_left[job.caller] += job.tokens_left
         most_patient = min(jobs, key=lambda job: job.waiting_since)
         due = most_patient if self._finishing_passes >= _PATIENCE else None
-        jobs.sort(key=lambda job: (job is not due, tokens_left[job.account], job.tokens_left))
+        jobs.sort(key=lambda job: (job is not due, tokens_left[job.caller], job.tokens_left))
 
-        lane, pieces = jobs[0].lane, list[_Piece]()
+        batch: _Batch = []
+        lane = jobs[0].lane
         room = max(1, int(lane.tokens_that_fit))
         for job in jobs:
             if job.lane is lane and room > 0:
-                pieces += (taken := job.take(room, at_least_one_row=not pieces))
+                batch += (taken := job.take(room, at_least_one_row=not batch))
                 room -= _tokens(taken)
-        was_served = any(piece.job is most_patient for piece in pieces)
+        was_served = any(job is most_patient for job, _ in batch)
         self._finishing_passes = 0 if was_served else self._finishing_passes + (jobs[0].tokens_left == 0)
-        return pieces
+        return batch
 
-    def _run(self, pieces: list[_Piece]) -> None:
+    def _run(self, batch: _Batch) -> None:
         started = time.monotonic()
-        self._compute(pieces)
-        jobs, now = {piece.job: None for piece in pieces}, time.monotonic()
-        pieces[0].job.lane.note_pass(_tokens(pieces), now - started)
-        for account in {job.account for job in jobs}:
-            account.compute_seconds += now - started
+        self._compute(batch)
+        jobs, now = list({job: None for job, _ in batch}), time.monotonic()
+        jobs[0].lane.note_pass(_tokens(batch), now - started)
+        for caller in {job.caller for job in jobs}:
+            caller.compute_seconds += now - started
         for job in jobs:
             job.passes += 1
             job.waiting_since = started
             if not job.tokens_left:
                 with suppress(InvalidStateError):  # it was cancelled, or has failed
-                    job.future.set_result(job.rows)
+                    job.future.set_result(job.results)
 
-    def _compute(self, pieces: list[_Piece], is_device_checked: bool = False) -> None:
+    def _compute(self, batch: _Batch, is_device_checked: bool = False) -> None:
         """A pass that fails is halved, until it fits in memory or a bad row is alone."""
-        if not (live := [piece for piece in pieces if not piece.job.future.done()]):
+        if not (live := [(job, rows) for job, rows in batch if not job.future.done()]):
             return
-        lane, is_one_row = live[0].job.lane, len(live) == 1 and live[0].rows == 1
+        first_job, first_rows = live[0]
+        lane = first_job.lane
         try:
-            rows = iter(lane.compute([piece.slice for piece in live]))
+            results = iter(lane.compute([rows for _, rows in live]))
         except Exception as error:
             log.warning("a pass of %d tokens failed: %r", _tokens(live), error)  # it saw numbers, and no one's text
             if _is_out_of_memory(error):
@@ -224,20 +213,21 @@ class Scheduler:
             elif not is_device_checked:
                 self._raise_if_device_failed()
                 is_device_checked = True
-            if is_one_row:
+            if len(live) == first_rows.count == 1:
                 with suppress(InvalidStateError):
-                    live[0].job.future.set_exception(error)
+                    first_job.future.set_exception(error)
                 return
         else:
-            for piece in live:
-                piece.job.rows.extend([next(rows) for _ in range(piece.rows)])
+            for job, rows in live:
+                job.results.extend([next(results) for _ in range(rows.count)])
             return
         for half in _halves(live):  # outside the handler, whose traceback holds the pass's memory
             self._compute(half, is_device_checked)
 
     def _raise_if_device_failed(self) -> None:
         try:
-            self._check_device()
+            for check in self._device_checks:
+                check()
         except Exception as error:
             if not _is_out_of_memory(error):
                 raise
@@ -247,13 +237,17 @@ def _is_out_of_memory(error: Exception) -> bool:
     return bool(_OUT_OF_MEMORY.search(f"{type(error).__name__}: {error}"))
 
 
-def _tokens(pieces: list[_Piece]) -> int:
-    return sum(piece.rows * piece.length for piece in pieces)
+def _tokens(batch: _Batch) -> int:
+    return sum(rows.count * rows.length for _, rows in batch)
 
 
-def _halves(pieces: list[_Piece]) -> list[list[_Piece]]:
-    if len(pieces) > 1:
-        return [pieces[: len(pieces) // 2], pieces[len(pieces) // 2 :]]
-    (piece,) = pieces
-    middle = piece.slice.start + piece.rows // 2
-    return [[piece._replace(slice=piece.slice._replace(**{end: middle}))] for end in ("stop", "start")]
+def _halves(batch: _Batch) -> list[_Batch]:
+    if len(batch) > 1:
+        return [batch[: len(batch) // 2], batch[len(batch) // 2 :]]
+    ((job, rows),) = batch
+    return [[(job, half)] for half in _split(rows, rows.count // 2)]
+
+
+def _split(rows: Rows[Item], count: int) -> tuple[Rows[Item], Rows[Item]]:
+    item, total, length, start = rows
+    return Rows(item, count, length, start), Rows(item, total - count, length, start + count)

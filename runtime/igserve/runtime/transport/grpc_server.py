@@ -5,7 +5,6 @@ import logging
 import math
 import re
 import secrets
-import signal
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
@@ -58,8 +57,9 @@ class Answerer(Protocol):
     def close(self) -> None: ...
 
 
-async def serve_until_signalled(
+async def serve(
     answerer: Answerer,
+    stop: asyncio.Event,
     host: str,
     port: int,
     security: Security,
@@ -67,7 +67,7 @@ async def serve_until_signalled(
     on_ready: Callable[[str], None] = lambda address: None,
     pending_calls: int = 200,
 ) -> None:
-    """Port 0 takes any free one. If the answerer breaks, this stops as on a signal, and raises its error."""
+    """Until `stop` is set, and a second time to end the draining. If the answerer breaks, its error is raised."""
     server = grpc.aio.server(options=[*_OPTIONS, *((name, pending_calls) for name in _PENDING_LIMITS)])
     front, health_service = _Front(answerer, security), health.aio.HealthServicer()
     front.add_to(server)
@@ -76,23 +76,20 @@ async def serve_until_signalled(
     reflection.enable_server_reflection([_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
     address = _bind(server, host, port, security.credentials())
 
-    signalled = asyncio.Event()
-    for number in signal.SIGINT, signal.SIGTERM:
-        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
     await server.start()
     log.info("listening on %s", address)
     on_ready(address)
     reporting = asyncio.create_task(_report_health(answerer, health_service))
-    reporting.add_done_callback(lambda _: signalled.set())
-    await signalled.wait()
+    reporting.add_done_callback(lambda _: stop.set())
+    await stop.wait()
 
     log.info("stopping: calls in flight have %g s, or until a second signal", drain_seconds)
-    signalled.clear()
+    stop.clear()
     await health_service.enter_graceful_shutdown()
     front.is_stopping = True
     await asyncio.sleep(_BACKLOG_SECONDS)
     stopped = asyncio.create_task(server.stop(drain_seconds + 2 * _GOODBYE_SECONDS))  # sends clients elsewhere
-    await front.drain(drain_seconds, signalled)
+    await front.drain(drain_seconds, stop)
     await asyncio.gather(stopped, server.stop(_GOODBYE_SECONDS))  # the shorter grace wins, and ends health watches
     if not reporting.cancel():
         reporting.result()

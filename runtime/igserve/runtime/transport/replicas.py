@@ -25,6 +25,7 @@ from igserve.runtime.bundle.files import Bundle
 from igserve.runtime.call import Call, Outcome
 from igserve.runtime.errors import BrokenError, OverloadedError, UnavailableError, UnsupportedError
 from igserve.runtime.logs import LogStyle
+from igserve.runtime.process import tuned_for_serving
 from igserve.runtime.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -55,7 +56,8 @@ class Replica:
         self._is_port_as_promised = not is_private
         if is_private:  # Serve has no setting for the port that each replica opens next, on every interface
             vars(serve_replica)[_OPENS_A_PORT] = self._open_port_on_loopback
-        self._service = Service([bundle.folder for bundle in bundles], settings, [bundle.hash for bundle in bundles])
+        with tuned_for_serving():
+            self._service = Service([each.folder for each in bundles], settings, [each.hash for each in bundles])
 
     def _open_port_on_loopback(self, server: Any, address: str) -> Any:
         self._is_port_as_promised = True

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import ipaddress
 import re
 import ssl
 from collections.abc import Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import grpc
 
+from igserve.addresses import is_loopback
 from igserve.runtime.errors import UnauthenticatedError, UnsupportedError
 
 _KEY = re.compile(r"[!-~]{16,}")
@@ -33,11 +33,11 @@ class Security:
         self._check_files()
         if self.allow_unauthenticated:
             return
-        if not (_is_loopback(host) or self.keys or self.client_authority):
+        if not (is_loopback(host) or self.keys or self.client_authority):
             raise UnsupportedError(
                 f"anyone who reaches {host!r} could call: use --keys-file, --tls-client-ca or --allow-unauthenticated"
             )
-        if metrics_host is not None and not _is_loopback(metrics_host):
+        if metrics_host is not None and not is_loopback(metrics_host):
             raise UnsupportedError(
                 f"metrics take no key, so serving them on {metrics_host!r} needs --allow-unauthenticated"
             )
@@ -75,10 +75,3 @@ class Security:
 
 def _digest(key: str) -> bytes:
     return hashlib.sha256(key.encode(errors="replace")).digest()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return False

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from igserve.runtime.bundle.manifest import Architecture
 from igserve.runtime.models.bert.plain import LayerNorm, Linear
+from igserve.runtime.models.precision import Arithmetic
 from igserve.runtime.models.weights import Affine, Weights, affine
 
 
 class Products(Protocol):
-    """Makes the matrix products."""
+    """Makes the matrix products: modules of an input and an Arithmetic."""
 
     def linear(self, affine: Affine) -> nn.Module: ...
 
@@ -23,7 +24,17 @@ class Products(Protocol):
 class Batch(Protocol):
     """Knows how rows are laid out in the hidden states."""
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int, head_size: int) -> Tensor: ...
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        heads: int,
+        head_size: int,
+        first_token_only: bool,
+        arithmetic: Arithmetic,
+    ) -> Tensor:
+        """With `first_token_only`, there is one query for each row."""
 
     def first_tokens(self, hidden: Tensor) -> Tensor:
         """(rows, hidden)"""
@@ -51,16 +62,16 @@ class Layer(nn.Module):
         self.down = products.linear(part("down"))
         self.output_norm = LayerNorm(part("output_norm"), shape.layer_norm_eps)
 
-    def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
+    def forward(self, hidden: Tensor, batch: Batch, arithmetic: Arithmetic) -> Tensor:
         if self.first_token_only:
-            key, value = self.project(hidden)
+            key, value = self.project(hidden, arithmetic)
             hidden = batch.first_tokens(hidden)
-            query = self.query(hidden)
+            query = self.query(hidden, arithmetic)
         else:
-            query, key, value = self.project(hidden)
-        context = batch.attend(query, key, value, self.heads, self.head_size)
-        hidden = self.attention_norm(self.attention_out(context) + hidden)
-        outputs: Tensor = self.output_norm(self.down(F.gelu(self.up(hidden))) + hidden)
+            query, key, value = self.project(hidden, arithmetic)
+        context = batch.attend(query, key, value, self.heads, self.head_size, self.first_token_only, arithmetic)
+        hidden = self.attention_norm(self.attention_out(context, arithmetic) + hidden)
+        outputs: Tensor = self.output_norm(self.down(F.gelu(self.up(hidden, arithmetic)), arithmetic) + hidden)
         return outputs
 
 
@@ -73,9 +84,9 @@ class Stack(nn.ModuleList):
             Layer(shape, weights, index, products, first_token_only and index == last) for index in range(shape.layers)
         )
 
-    def forward(self, hidden: Tensor, batch: Batch) -> Tensor:
+    def forward(self, hidden: Tensor, batch: Batch, arithmetic: Arithmetic) -> Tensor:
         for layer in self:
-            hidden = layer(hidden, batch)
+            hidden = layer(hidden, batch, arithmetic)
         return hidden
 
 

@@ -6,6 +6,7 @@ from igserve.runtime.bundle.manifest import Architecture
 from igserve.runtime.models.bert.embedder import Embedder
 from igserve.runtime.models.bert.encoder import Head, Stack
 from igserve.runtime.models.bert.plain import PaddedBatch, PlainProducts
+from igserve.runtime.models.precision import Arithmetic
 from igserve.runtime.models.weights import Weights
 
 
@@ -18,7 +19,7 @@ class Encoder(nn.Module):
     def forward(self, embeddings: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
         """The last hidden state and, if the model has a head, the logits."""
         batch = PaddedBatch(attention_mask)
-        hidden = self.stack(embeddings, batch)
+        hidden = self.stack(embeddings, batch, Arithmetic())
         return (hidden,) if self.head is None else (hidden, self.head(batch.first_tokens(hidden)))
 
 

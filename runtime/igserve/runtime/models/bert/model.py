@@ -1,38 +1,66 @@
-"""The model in Torch, on packed rows. It predicts by default, and alone gives gradients and inner layers."""
+"""The BERT family as a `Model`: no padding, one product for Q, K and V, and a last layer of only the first token."""
 
-import torch
+from collections.abc import Collection, Iterator, Sequence
+
 from torch import Tensor
 
+from igserve.runtime.arrays import Floats
 from igserve.runtime.bundle.manifest import Architecture
 from igserve.runtime.models.bert.embedder import Embedder
 from igserve.runtime.models.bert.encoder import Batch, Head, Layer, Stack
-from igserve.runtime.models.bert.launch import EagerLauncher, Launcher
+from igserve.runtime.models.bert.packed import PackedBatch
 from igserve.runtime.models.frozen import FrozenProducts
-from igserve.runtime.models.ops import onednn
+from igserve.runtime.models.model import Block, Pass
+from igserve.runtime.models.ops.attention import weights_of
 from igserve.runtime.models.ops.cuda_graphs import GraphLauncher
+from igserve.runtime.models.precision import Arithmetic
 from igserve.runtime.models.weights import Weights
 
 
-class Companion:
+class BertModel:
     """All uses share their copies of the weights, except in the last layer, which is shorter on the way to logits."""
 
     def __init__(self, shape: Architecture, weights: Weights, cuda_graphs: bool = False) -> None:
-        onednn.limit_caches()
-        self.products = FrozenProducts()
+        products = FrozenProducts()
         self.embedder = Embedder(shape, weights)
-        self._stack = Stack(shape, weights, self.products, first_token_only=True)
+        self._stack = Stack(shape, weights, products, first_token_only=True)
         self._head = Head(shape, weights) if shape.head_activation else None
-        whole_last_layer = Layer(shape, weights, shape.layers - 1, self.products, first_token_only=False)
+        whole_last_layer = Layer(shape, weights, shape.layers - 1, products, first_token_only=False)
         self.layers = [*list(self._stack)[:-1], whole_last_layer]
         self.device = self.embedder.words.device
-        self.launcher: Launcher = (GraphLauncher if cuda_graphs else EagerLauncher)(self.products, self.device)
+        self._graphs = GraphLauncher(self.device) if cuda_graphs else None
 
-    def start_forward(self, tokens: Tensor, xpaths: Tensor, dtype: torch.dtype) -> Tensor:
-        """For a pass with no gradients: sets its products, and embeds `pack`'s arrays."""
-        self.products.arithmetic, self.products.has_half = dtype, dtype != torch.float32
+    def run(self, work: Pass) -> list[Floats]:
+        if self._graphs:
+            return self._graphs.run(self, work)
+        outputs = work.function(self, work.setting, PackedBatch(work.blocks), *work.tensors(self.device))
+        return [output.cpu().numpy() for output in outputs]
+
+    def embed(self, tokens: Tensor, xpaths: Tensor) -> Tensor:
         return self.embedder.packed(tokens, xpaths)
 
-    def logits(self, hidden: Tensor, batch: Batch) -> Tensor:
+    def logits(self, embeddings: Tensor, batch: Batch, arithmetic: Arithmetic) -> Tensor:
         assert self._head is not None
-        logits: Tensor = self._head(self._stack(hidden, batch))
+        logits: Tensor = self._head(self._stack(embeddings, batch, arithmetic))
         return logits
+
+    def hidden_states(self, embeddings: Tensor, batch: Batch, arithmetic: Arithmetic, depth: int) -> Tensor:
+        hidden = embeddings
+        for layer in self.layers[:depth]:
+            hidden = layer(hidden, batch, arithmetic)
+        return hidden
+
+    def attentions(
+        self, embeddings: Tensor, lengths: Sequence[int], layers: Collection[int]
+    ) -> Iterator[tuple[int, int, Tensor]]:
+        hidden, blocks, seen = embeddings, [Block(1, length) for length in lengths], list[Tensor]()
+
+        def watched(query: Tensor, key: Tensor, value: Tensor, _: Arithmetic) -> Tensor:
+            seen.append(weights := weights_of(query, key))
+            return weights @ value
+
+        for number, layer in enumerate(self.layers[: max(layers) + 1]):
+            batch = PackedBatch(blocks, watched) if number in layers else PackedBatch(blocks)
+            hidden = layer(hidden, batch, Arithmetic())
+            yield from ((row, number, weights[0]) for row, weights in enumerate(seen))
+            seen.clear()

@@ -1,43 +1,43 @@
 """Batches for Torch's own passes: rows of any lengths, end to end, with no padding."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import groupby
-from typing import NamedTuple, Self
+from collections.abc import Callable, Sequence
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-Attention = Callable[[Tensor, Tensor, Tensor], Tensor]  # query, key and value to context: (rows, heads, length, size)
+from igserve.runtime.models.model import Block
+from igserve.runtime.models.ops.attention import attend
+from igserve.runtime.models.precision import Arithmetic
+from igserve.runtime.models.weights import join
 
-
-class Block(NamedTuple):
-    """Consecutive rows of one length."""
-
-    rows: int
-    length: int
-
-    @classmethod
-    def runs(cls, lengths: Iterable[int]) -> list[Self]:
-        return [cls(len(list(run)), length) for length, run in groupby(lengths)]
+Attention = Callable[[Tensor, Tensor, Tensor, Arithmetic], Tensor]  # query, key and value: (rows, heads, length, size)
 
 
 class PackedBatch:
     """Hidden states as (tokens, hidden): the blocks' rows, end to end. `attention` is called for each block."""
 
-    def __init__(self, blocks: Sequence[Block], attention: Attention = F.scaled_dot_product_attention) -> None:
+    def __init__(self, blocks: Sequence[Block], attention: Attention = attend) -> None:
         self.blocks = blocks
         self.attention = attention
         self.row_counts = [block.rows for block in blocks]
         self.token_counts = [block.rows * block.length for block in blocks]
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int, head_size: int) -> Tensor:
-        query_counts = self.token_counts if len(query) == len(key) else self.row_counts
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        heads: int,
+        head_size: int,
+        first_token_only: bool,
+        arithmetic: Arithmetic,
+    ) -> Tensor:
+        query_counts = self.row_counts if first_token_only else self.token_counts
         pieces = _split(query, query_counts), _split(key, self.token_counts), _split(value, self.token_counts)
         contexts = []
         for (rows, _), *inputs in zip(self.blocks, *pieces, strict=True):
             by_head = [tensor.view(rows, -1, heads, head_size).transpose(1, 2) for tensor in inputs]
-            context = self.attention(by_head[0], by_head[1], by_head[2])
+            context = self.attention(by_head[0], by_head[1], by_head[2], arithmetic)
             contexts.append(context.transpose(1, 2).reshape(-1, heads * head_size))
         return join(contexts)
 
@@ -46,10 +46,6 @@ class PackedBatch:
         return join([piece[:: block.length] for piece, block in pieces])
 
 
-# A lone block skips these two, each of which costs a copy, forward or backward.
 def _split(tensor: Tensor, counts: list[int]) -> Sequence[Tensor]:
+    """A lone block is spared the copy that this costs on the way back."""
     return [tensor] if len(counts) == 1 else torch.split(tensor, counts)
-
-
-def join(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors))

@@ -1,4 +1,4 @@
-"""Textbook operators on padded batches, in the form that ONNX Runtime's fusions recognise."""
+"""Textbook float32 operators on padded batches, in the form that ONNX Runtime's fusions recognise."""
 
 import math
 
@@ -14,7 +14,7 @@ class Linear(nn.Module):
         super().__init__()
         self.weight, self.bias = map(frozen, affine)
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    def forward(self, inputs: Tensor, arithmetic: object = None) -> Tensor:
         return F.linear(inputs, self.weight, self.bias)
 
 
@@ -32,7 +32,7 @@ class LayerNorm(nn.Module):
 class SeparateProjections(nn.ModuleList):
     """A product for each projection: ONNX Runtime does not fuse an attention whose Q, K and V are one."""
 
-    def forward(self, inputs: Tensor) -> list[Tensor]:
+    def forward(self, inputs: Tensor, arithmetic: object) -> list[Tensor]:
         return [projection(inputs) for projection in self]
 
 
@@ -51,7 +51,16 @@ class PaddedBatch:
         padding = 1.0 - attention_mask.unsqueeze(1).unsqueeze(2).to(torch.float32)
         self.bias = padding * torch.finfo(torch.float32).min  # (batch, 1, 1, length)
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, heads: int, head_size: int) -> Tensor:
+    def attend(
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        heads: int,
+        head_size: int,
+        first_token_only: bool,
+        arithmetic: object,
+    ) -> Tensor:
         def by_head(tensor: Tensor) -> Tensor:
             return tensor.view(tensor.shape[0], tensor.shape[1], heads, head_size).transpose(1, 2)
 

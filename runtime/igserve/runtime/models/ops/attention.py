@@ -10,22 +10,22 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from igserve.runtime.models.frozen import FrozenProducts
 from igserve.runtime.models.ops import onednn
+from igserve.runtime.models.precision import Arithmetic
 
 _FEWEST_TOKENS_FOR_PRODUCTS = 128  # each shape needs kernels of its own, which a smaller block does not repay
 _SHORTEST_FOR_SINGLE_HEADS, _MOST_THREADS_FOR_SINGLE_HEADS = 320, 4  # or one head is too little work to share
 
 
-def attend(query: Tensor, key: Tensor, value: Tensor, products: FrozenProducts) -> Tensor:
+def attend(query: Tensor, key: Tensor, value: Tensor, arithmetic: Arithmetic) -> Tensor:
     """On (rows, heads, length, size)."""
     if not query.is_cpu:
         return F.scaled_dot_product_attention(query, key, value)
     length, has_few_threads = query.shape[2], torch.get_num_threads() <= _MOST_THREADS_FOR_SINGLE_HEADS
     is_exact = query.dtype == torch.float32 and onednn.supports(torch.float32)
     singly = is_exact and has_few_threads and length >= _SHORTEST_FOR_SINGLE_HEADS
-    if singly or (products.has_half and len(query) * length >= _FEWEST_TOKENS_FOR_PRODUCTS):
-        context: Tensor = _AsProducts.apply(query, key, value, products, singly)  # type: ignore[no-untyped-call]
+    if singly or (arithmetic.has_half and len(query) * length >= _FEWEST_TOKENS_FOR_PRODUCTS):
+        context: Tensor = _AsProducts.apply(query, key, value, arithmetic, singly)  # type: ignore[no-untyped-call]
         return context
     return F.scaled_dot_product_attention(query.float(), key.float(), value.float())
 
@@ -38,8 +38,8 @@ class _AsProducts(torch.autograd.Function):
     """Goes backward in the precision that the other products do. `singly`, a head's weights stay in the cache."""
 
     @staticmethod
-    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, products: FrozenProducts, singly: bool) -> Tensor:
-        ctx.products, ctx.singly = products, singly
+    def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, arithmetic: Arithmetic, singly: bool) -> Tensor:
+        ctx.arithmetic, ctx.singly = arithmetic, singly
         kept, contexts = [], []
         for q, k, v in zip(*(_pieces(tensor, singly) for tensor in (query, key, value)), strict=True):
             contexts.append(_times(weights := weights_of(q, k), v.mT))
@@ -49,7 +49,7 @@ class _AsProducts(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        dtype, (query, key, value, *kept) = ctx.products.arithmetic, ctx.saved_tensors
+        dtype, (query, key, value, *kept) = ctx.arithmetic.backward, ctx.saved_tensors
         scale = query.shape[-1] ** -0.5
         inputs = [_pieces(tensor.to(dtype), ctx.singly) for tensor in (query * scale, key * scale, value, *gradients)]
         pieces = []

@@ -4,6 +4,8 @@ A pass is some thousand kernels. Launched one by one, they take longer than a sh
 waits for the GIL.
 """
 
+import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any
@@ -14,8 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.models.bert.launch import Pass
-from igserve.runtime.models.frozen import FrozenProducts
+from igserve.runtime.models.model import Model, Pass
 from igserve.runtime.models.ops.varlen import VarlenBatch
 
 Compute = Callable[..., Sequence[Tensor]]
@@ -27,16 +28,17 @@ _SMALLEST_TABLE = 64
 
 
 class GraphLauncher:
-    def __init__(self, products: FrozenProducts, device: torch.device) -> None:
-        self._products, self._graphs = products, _graphs_of(device)
+    def __init__(self, device: torch.device) -> None:
+        self._graphs, self._owner = _graphs_of(device), object()  # stands for the model in keys, and does not hold it
+        weakref.finalize(self, self._graphs.start_afresh).atexit = False
 
-    def run(self, work: Pass) -> list[Floats]:
+    def run(self, model: Model, work: Pass) -> list[Floats]:
         arrays, longest = in_buckets(work)
 
         def compute(bounds: Tensor, *tensors: Tensor) -> Sequence[Tensor]:
-            return work.function(work.setting, VarlenBatch(bounds, longest, self._products), *tensors)
+            return work.function(model, work.setting, VarlenBatch(bounds, longest), *tensors)
 
-        return self._graphs.run((work.function, work.setting), longest, compute, arrays)
+        return self._graphs.run((self._owner, work.function, work.setting), longest, compute, arrays)
 
 
 def in_buckets(work: Pass) -> tuple[Arrays, int]:
@@ -75,31 +77,33 @@ class _Graphs:
     def __init__(self, device: torch.device) -> None:
         self._device, self._stream = device, torch.cuda.Stream(device)  # the default one cannot be captured
         self._kinds_run: set[Hashable] = set()
-        self._start_afresh()
+        self._lock = threading.RLock()  # any thread may drop a model
+        self.start_afresh()
 
     def run(self, kind: Hashable, longest: int, compute: Compute, arrays: Arrays) -> list[Floats]:
         key = kind, longest, *(array.shape for array in arrays)
-        with torch.cuda.device(self._device), torch.cuda.stream(self._stream):
+        with self._lock, torch.cuda.device(self._device), torch.cuda.stream(self._stream):
             if key not in self._graphs:
                 self._capture(kind, key, compute, [torch.from_numpy(array).to(self._device) for array in arrays])
             return self._graphs[key].replay(arrays)
 
     def _capture(self, kind: Hashable, key: Hashable, compute: Compute, inputs: list[Tensor]) -> None:
         if len(self._graphs) >= _MOST_GRAPHS or self._output_bytes > _MOST_OUTPUT_BYTES:
-            self._start_afresh()
+            self.start_afresh()
         try:
             if kind not in self._kinds_run:
                 compute(*inputs)  # lays out the weights, which a capture must not do
                 self._kinds_run.add(kind)
             graph = self._graphs[key] = _Graph(compute, inputs, self._pool)
         except Exception:  # most likely for lack of memory, and a pool never shrinks
-            self._start_afresh()
+            self.start_afresh()
             raise
         self._output_bytes += sum(output.nbytes for output in graph.outputs)
 
-    def _start_afresh(self) -> None:
-        self._graphs: dict[Hashable, _Graph] = {}
-        self._pool, self._output_bytes = torch.cuda.graph_pool_handle(), 0
+    def start_afresh(self) -> None:
+        with self._lock:
+            self._graphs: dict[Hashable, _Graph] = {}
+            self._pool, self._output_bytes = torch.cuda.graph_pool_handle(), 0
 
 
 @cache

@@ -1,19 +1,11 @@
-"""Matrix products on weights that are laid out for oneDNN once. Torch's private operators stay in this file."""
+"""Matrix products on weights that are laid out for oneDNN once."""
 
-import os
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 _TYPICAL_ROWS = 512  # guides the choice of layout; any number of rows works
-
-
-def limit_caches() -> None:
-    """Call it before the first product. Each new number of rows makes new kernels, and keeping the usual 1,024 of them
-    costs over a gigabyte and saves no time. A pass uses up to three dozen."""
-    os.environ.setdefault("LRU_CACHE_CAPACITY", "48")  # Torch's
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "96")
 
 
 def supports(dtype: torch.dtype) -> bool:

@@ -1,0 +1,40 @@
+"""What every backend offers, and opening one by its name."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import torch
+
+from igserve.runtime.arrays import Floats
+from igserve.runtime.backends.in_torch import TorchBackend
+from igserve.runtime.backends.onnx import OnnxBackend
+from igserve.runtime.backends.torchscript import TorchScriptBackend
+from igserve.runtime.bundle.files import ReadFile
+from igserve.runtime.bundle.manifest import Architecture
+from igserve.runtime.errors import UnsupportedError
+from igserve.runtime.inputs.window import Window
+from igserve.runtime.models.model import Model
+
+BACKENDS = ("onnx", "torchscript", "torch")
+
+
+class Backend(Protocol):
+    def logits(self, windows: Sequence[Window]) -> Sequence[Floats]: ...
+
+    def hidden_states(self, windows: Sequence[Window]) -> Sequence[Floats]:
+        """The last layer's, (length, hidden) for each."""
+
+
+def open_backend(
+    name: str, read: ReadFile, model: Model, shape: Architecture, dtype: torch.dtype = torch.float32
+) -> Backend:
+    if name != "torch" and dtype != torch.float32:
+        raise UnsupportedError(f"only the torch backend predicts in half precision, and {name} was asked for")
+    match name:
+        case "onnx":
+            return OnnxBackend(read, model.device)
+        case "torchscript":
+            return TorchScriptBackend(read, model.device)
+        case "torch":
+            return TorchBackend(model, shape.layers, dtype)
+    raise UnsupportedError(f"unknown backend {name!r}: use {', '.join(BACKENDS)}")
