@@ -7,11 +7,15 @@ import random
 from dataclasses import dataclass
 from pathlib import Path
 
+import transformers as hf
+
 from benchmarks.synthetic import BASE, WORDS, save_checkpoint
 from igserve.client import Page, Pair
 from igserve.export.exporter import export
 from igserve.runtime.bundle.files import MANIFEST
 
+DEBERTA, MODERNBERT = "cross-encoder/nli-deberta-v3-xsmall", "answerdotai/ModernBERT-base"
+WITH_A_NEW_HEAD = MODERNBERT, "sentence-transformers/all-mpnet-base-v2", "albert/albert-base-v2"
 _STAND_IN_FAMILIES = {"bert-nli": "bert", "markuplm-pages": "markuplm"}
 
 
@@ -34,12 +38,21 @@ class Workbench:
 
     def checkpoint(self, name: str) -> str:
         """`name` is bert-nli, markuplm-pages, or a hub name."""
+        if name in WITH_A_NEW_HEAD:
+            return self._with_a_new_head(name)
         if name not in _STAND_IN_FAMILIES:
             return name
         if self.checkpoints:
             return str(self.checkpoints / name)
         folder = self.work / "checkpoints" / name
         return str(folder if folder.exists() else save_checkpoint(folder, _STAND_IN_FAMILIES[name], BASE))
+
+    def _with_a_new_head(self, name: str) -> str:
+        if not (folder := self.work / "checkpoints" / Path(name).name).exists():
+            hf.set_seed(0)
+            hf.AutoModelForSequenceClassification.from_pretrained(name, num_labels=3).save_pretrained(folder)
+            hf.AutoTokenizer.from_pretrained(name).save_pretrained(folder)
+        return str(folder)
 
     def bundle(self, name: str, suffix: str = "", **options: object) -> Path:
         """Exported once. `options` go to export, and `suffix` tells that bundle from the plain one."""

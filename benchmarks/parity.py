@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import transformers
 
-from benchmarks.data import Workbench
+from benchmarks.data import DEBERTA, WITH_A_NEW_HEAD, Workbench
 from benchmarks.peers import Peer, relative_error
 from benchmarks.server import running_server
 from igserve.client import Client, Input, Page
@@ -70,6 +70,8 @@ def findings(bench: Workbench, extra_pages: Sequence[Path]) -> Iterator[Finding]
     yield from model_outputs(bench, PAGE_MODEL, all_nodes, bench.pages("train", 6, seed=3), explained=2)
     for name in "bert-nli", *HUB_MODELS:
         yield from model_outputs(bench, name, bench.bundle(name), bench.pairs("test", 100, seed=3), explained=10)
+    for name in DEBERTA, *WITH_A_NEW_HEAD:
+        yield from model_outputs(bench, name, bench.bundle(name), bench.pairs("test", 30, seed=3), explained=3)
 
 
 def report(results: Iterator[Finding]) -> None:

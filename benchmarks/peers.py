@@ -23,7 +23,7 @@ def relative_error(scores: Sequence[float], reference: Sequence[float]) -> float
 
 
 class _PassThrough(nn.Module):
-    def forward(self, input_ids: None, inputs_embeds: Tensor, *_: Any, **__: Any) -> Tensor:
+    def forward(self, *_: Any, inputs_embeds: Tensor, **__: Any) -> Tensor:
         return inputs_embeds
 
 
@@ -46,7 +46,7 @@ class Peer:
             whole = self.tokenizer(*texts, **options)
         ids = {name: torch.tensor(rows, device=self.model.device) for name, rows in whole.items()}
         del ids["attention_mask"]
-        if self.model.config.model_type == "distilbert":
+        if (getattr(self.model.config, "type_vocab_size", None) or 0) < 2 and not isinstance(item, Page):
             ids.pop("token_type_ids", None)
         last, room = ids["input_ids"].shape[1] - 1, max_length - 2
         cuts = [[0, *range(start, min(start + room, last)), last] for start in range(1, last, room)]
@@ -79,8 +79,8 @@ class Peer:
         is_special = (ids == self.tokenizer.cls_token_id) | (ids == self.tokenizer.sep_token_id)
         replaced = {name: tensor for name, tensor in window.items() if "xpath" not in name}  # so the padding XPath
         replaced["input_ids"] = ids.where(is_special, getattr(self.tokenizer, f"{baseline}_token_id"))
-        if number_positions := getattr(self.embeddings, "create_position_ids_from_input_ids", None):
-            replaced["position_ids"] = number_positions(ids, self.tokenizer.pad_token_id)
+        if (pad_id := getattr(getattr(self.embeddings, "position_embeddings", None), "padding_idx", None)) is not None:
+            replaced["position_ids"] = pad_id + 1 + torch.arange(ids.shape[1], device=ids.device)[None]
         return embedded, self.embeddings(**replaced)
 
     def captum(

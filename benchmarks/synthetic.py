@@ -21,7 +21,7 @@ _TAGS = "html head title body div span p a b i h1 ul li table tr td script style
 def save_checkpoint(folder: Path, family: str, size: dict[str, Any] = TINY, **overrides: Any) -> Path:
     tokenizer = _tokenizer(family)
     tokenizer.model_max_length = 512
-    is_bert = family in ("bert", "distilbert")
+    is_bert = family not in ("roberta", "xlm-roberta", "markuplm")
     settings = size | {
         "vocab_size": len(tokenizer),
         "hidden_dim" if family == "distilbert" else "intermediate_size": 4 * size["hidden_size"],
@@ -46,7 +46,7 @@ def save_checkpoint(folder: Path, family: str, size: dict[str, Any] = TINY, **ov
 
 def _tokenizer(family: str) -> Any:
     characters = string.ascii_letters + string.digits + string.punctuation
-    if family in ("bert", "distilbert"):
+    if family not in ("roberta", "xlm-roberta", "markuplm"):
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *characters, *(f"##{c}" for c in characters)]
         vocabulary = {piece: index for index, piece in enumerate(dict.fromkeys(pieces))}
         return hf.BertTokenizer(vocab=vocabulary)  # as published DistilBERT models get, token types and all

@@ -12,8 +12,11 @@ from benchmarks.peers import Peer
 from benchmarks.server import running_server
 from benchmarks.synthetic import FAMILIES, TINY, save_checkpoint
 from igserve.client import Client, IgserveError, Pair
-from igserve.export import exporter, graphs
+from igserve.export import encoders, graphs
 from igserve.runtime.bundle.files import ENCODE_GRAPH, Bundle
+from igserve.runtime.models import frozen
+from igserve.runtime.models.bert.embedder import Embedder
+from igserve.runtime.models.bert.graphs import PaddedEncoder
 from tests.examples import HTML, PAIR, edit_json
 
 
@@ -112,9 +115,10 @@ def test_the_page_policy_comes_from_flags_then_config(igserve, checkpoints, bund
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"model_type": "gpt2"}, "family 'gpt2' is not supported"),
-        ({"model_type": "home-made"}, "family 'home-made' is not supported"),
-        ({"hidden_act": "relu"}, "hidden_act='relu'"),
+        ({"model_type": "gpt2"}, "family 'gpt2' is not supported: it is a decoder"),
+        ({"model_type": "home-made"}, "family 'home-made' is not one of transformers' own"),
+        ({"model_type": "bart"}, "family 'bart' is not supported: it is an encoder-decoder"),
+        ({"is_decoder": True}, "it is a decoder"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"num_hidden_layers": 4}, "lacks 16 weights"),
         ({"igserve": {"nodes": "some"}}, "bad input policy"),
@@ -152,10 +156,11 @@ def test_a_pickle_is_not_run(refused, checkpoints, tmp_path):
 
 
 def test_a_graph_that_differs_from_transformers_never_appears(refused, checkpoints, monkeypatch):
-    def write_wrong_graphs(folder, manifest, weights):
-        return graphs.write_graphs(folder, manifest, weights | {"head.out.bias": weights["head.out.bias"] + 0.002})
+    def wrong(encoder):
+        weights = encoder._weights | {"head.out.bias": encoder._weights["head.out.bias"] + 0.002}
+        return Embedder(encoder.architecture, weights), PaddedEncoder(encoder.architecture, weights)
 
-    monkeypatch.setattr(exporter, "write_graphs", write_wrong_graphs)
+    monkeypatch.setattr(encoders._Packed, "entry_points", wrong)
     refused("onnx's logits differ from transformers'", checkpoints["bert"])
 
 
@@ -164,9 +169,24 @@ def test_inputs_that_differ_from_transformers_stop_the_export(refused, checkpoin
     refused("make different model inputs", checkpoints["markuplm"])
 
 
-def test_a_missed_fusion_stops_the_export(refused, checkpoints, monkeypatch):
-    monkeypatch.setattr(graphs, "_fuse", lambda encode, shape: encode)
-    refused("fused 0 of 3 Attention", checkpoints["bert"])
+def test_a_wrong_backward_pass_stops_the_export(refused, checkpoints, monkeypatch):
+    backward = frozen._Multiply.backward
+    monkeypatch.setattr(frozen._Multiply, "backward", staticmethod(lambda ctx, g: backward(ctx, 1.02 * g)))
+    refused("the gradients differ from transformers'", checkpoints["bert"])
+
+
+def test_graphs_that_cannot_be_fused_or_traced_are_named_and_do_not_block(igserve, checkpoints, out, monkeypatch):
+    monkeypatch.setattr(graphs, "_fuse", lambda encode, shape: 1 / 0)
+    monkeypatch.setattr(torch.jit, "trace_module", lambda *_, **__: {}["an operator"])
+    status, output, _ = igserve("export", checkpoints["bert"], "--out", out)
+    assert (status, "fused 0 of 3 layers" in output, "TorchScript graphs are left out" in output) == (0, True, True)
+    assert Bundle.open(out).manifest.parity.keys() == {"onnx", "torch", "gradients"}
+
+
+def test_a_bundle_without_graphs_is_the_size_of_its_checkpoint(igserve, checkpoints, out):
+    assert igserve("export", checkpoints["bert"], "--out", out, "--no-graphs")[0] == 0
+    assert Bundle.open(out).manifest.files.keys() == {"weights.safetensors", "tokenizer.json"}
+    assert "has no embed.onnx" in igserve("serve", out, "--port", 0, "--backend", "onnx")[2]
 
 
 def test_only_an_earlier_bundle_is_replaced(igserve, checkpoints, bundles, out):

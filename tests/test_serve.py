@@ -12,6 +12,7 @@ from igserve.client import Client, IgserveError
 from igserve.runtime.backends import onnx
 from igserve.runtime.bundle.files import FILES, MANIFEST, TORCHSCRIPT, WEIGHTS, Bundle, seal
 from igserve.runtime.errors import UnsupportedError
+from tests import examples
 from tests.examples import PAIR
 
 
@@ -98,3 +99,19 @@ def test_a_result_that_is_not_finite_is_never_a_success(bundle):
         with pytest.raises(IgserveError, match="not finite") as refusal:
             client.explain(PAIR)
         assert refusal.value.code == StatusCode.FAILED_PRECONDITION
+
+
+@pytest.mark.parametrize("backend", ["torch", "onnx", "torchscript"])
+def test_a_bundle_of_format_1_gives_the_answers_that_it_gave_when_it_was_written(tmp_path, backend):
+    """Both the bundle and the answers are those of release 0.2.0, less TorchScript's records of source paths."""
+    shutil.unpack_archive(examples.FILES / "format-1.tar.xz", tmp_path, filter="data")
+    expected = json.loads((tmp_path / "answers.json").read_text())
+    with running_server(tmp_path / "bert", "--backend", backend) as server, Client(server.address) as client:
+        e = client.explain(PAIR, steps=7)
+    assert (e.prediction.origin.bundle_hash, e.prediction.logits) == (
+        expected["hash"],
+        pytest.approx(expected["logits"], abs=1e-5),
+    )
+    assert [[w.text, w.score] for w in e.words] == [
+        [text, pytest.approx(score, abs=1e-5)] for text, score in expected["words"]
+    ]

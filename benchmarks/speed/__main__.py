@@ -5,7 +5,7 @@ import transformers
 
 from benchmarks import speed
 from benchmarks.data import Workbench
-from benchmarks.speed import explain, forward, parsing, startup
+from benchmarks.speed import encoders, explain, forward, parsing, startup
 from benchmarks.speed.effort import FULL, QUICK
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "short-page": explain.short_page,
     "one-caller": forward.one_caller,
     "many-callers": forward.many_callers,
+    "encoders": encoders.compare,
     "parsing": parsing.compare,
     "start-up": startup.measure,
 }

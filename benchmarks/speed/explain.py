@@ -86,14 +86,14 @@ class Contest:
 
 
 @contextmanager
-def _contest(bench: Workbench, name: str, inputs: Sequence[Input]) -> Iterator[Contest]:
+def contest_on(bench: Workbench, name: str, inputs: Sequence[Input]) -> Iterator[Contest]:
     with running_server(bench.bundle(name), "--device", "cpu") as server, Client(server.address) as client:
         yield Contest(Peer(bench.checkpoint(name)), client, inputs)
         print(f"The server's peak memory: {server.peak_gigabytes():.2f} GB", flush=True)
 
 
 def pairs(bench: Workbench, effort: Effort) -> None:
-    with _contest(bench, "bert-nli", bench.pairs("test", effort.explained_pairs, seed=11)) as contest:
+    with contest_on(bench, "bert-nli", bench.pairs("test", effort.explained_pairs, seed=11)) as contest:
         contest.run((10, 25, 50), STEPS, effort.rounds)
         print("\n| Defaults, pairs a second | 1 caller | 16 callers |\n|---|---|---|")
         for make in calls.explain, calls.explain_stream:
@@ -103,14 +103,14 @@ def pairs(bench: Workbench, effort: Effort) -> None:
 
 
 def window(bench: Workbench, effort: Effort) -> None:
-    with _contest(bench, "markuplm-pages", bench.pages("test", 1, seed=7)) as contest:
+    with contest_on(bench, "markuplm-pages", bench.pages("test", 1, seed=7)) as contest:
         contest.run((1, 2, 4), effort.window_steps, min(2, effort.rounds))
 
 
 def short_page(bench: Workbench, effort: Effort) -> None:
     draw = random.Random(0)
     page = Page("".join(f"<div><p>{random_sentence(draw, 8)}</p></div>" for _ in range(6)))
-    with _contest(bench, "markuplm-pages", [page]) as contest:
+    with contest_on(bench, "markuplm-pages", [page]) as contest:
         steps, loop = max(1, effort.window_steps // 10), "step-by-step loop, padded to 512"
         stream = partial(contest.client.explain_stream, page)
         contenders = {loop: partial(contest.loop, steps, 512), "igserve, defaults": contest.ours}

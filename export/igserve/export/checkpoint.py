@@ -1,5 +1,6 @@
 """Loading a checkpoint through transformers: in float32, with no code run from it, and no weight random or unused."""
 
+import copy
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -9,9 +10,9 @@ from typing import Any
 import torch
 import transformers as hf
 from safetensors.torch import load_file
+from torch import nn
 
 from igserve.export.errors import ExportError
-from igserve.export.families import FAMILIES, check_supported
 from igserve.export.loading import Overrides, loading, optional_file
 from igserve.export.tokenizer import load_tokenizer
 
@@ -24,7 +25,8 @@ _OTHER_TASKS = {
 _NOT_FOR_CLASSIFYING = re.compile(
     r"""cls\.(predictions|seq_relationship)\. | lm_head\. | vocab_(transform|layer_norm|projector)\.  # pre-training
     | (nrp|ptc)_cls\.  # MarkupLM's pre-training
-    | (roberta\.)?pooler\.dense\.  # which RoBERTa's classifier passes by
+    | (lm|mask)_predictions\. | deberta\.embeddings\.(position_embeddings|word_embeddings\._weight)  # DeBERTa's
+    | (\w+\.)?pooler\.dense\.  # which some families' classifiers pass by
     | (\w+\.)?embeddings\.(position|token_type)_ids  # constants, which older transformers saved""",
     re.VERBOSE,
 )
@@ -50,6 +52,13 @@ def name_outputs(model: Any, labels: Sequence[str]) -> None:
     model.config.label2id = {label: index for index, label in enumerate(labels)}
 
 
+def output_layer_name(model: Any) -> str:
+    """Of the linear layer that gives the logits."""
+    linear = [(name, each) for name, each in model.named_modules() if isinstance(each, nn.Linear)]
+    outside = [(name, each) for name, each in linear if not name.startswith(f"{model.base_model_prefix}.")]
+    return str(next(name for name, each in reversed(outside) if each.out_features == model.config.num_labels))
+
+
 def load_checkpoint(source: str, base: str | None, labels: Sequence[str], overrides: Overrides) -> Checkpoint:
     """`source` is a hub name, a folder, or a file that holds a bare state dict."""
     if len(set(labels)) < len(labels) or not all(labels):
@@ -61,7 +70,7 @@ def load_checkpoint(source: str, base: str | None, labels: Sequence[str], overri
     else:
         model, has_head, unserved_head = _load_pretrained(source, overrides)
         labels = _labels_in_force(labels, model.config.id2label if has_head else {})
-    tokenizer = load_tokenizer(base or source, overrides, getattr(model.config, "type_vocab_size", 1))
+    tokenizer = load_tokenizer(base or source, overrides, getattr(model.config, "type_vocab_size", None) or 1)
     return Checkpoint(model, tokenizer, base or source, tuple(labels), unserved_head)
 
 
@@ -89,12 +98,13 @@ def _load_pretrained(source: str, overrides: Overrides) -> tuple[Any, bool, str 
             source, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
 
-    family, missing = FAMILIES[config.model_type], set(report["missing_keys"])
-    head = {key for key in model.state_dict() if key.startswith((family.head_dense, family.head_out))}
+    missing, encoder = set(report["missing_keys"]), f"{model.base_model_prefix}."
+    head = {key for key in model.state_dict() if not key.startswith(encoder) or key.startswith(f"{encoder}pooler")}
     _refuse_keys(source, "lacks", missing - head)
     unused = {key for key in report["unexpected_keys"] if not _NOT_FOR_CLASSIFYING.match(key)}
+    unused -= _pre_training_keys(config) if unused else set()
     if missing:  # half of a head is of no use
-        unused |= {key for key in head - missing if key.startswith(family.head_out)}
+        unused |= {key for key in head - missing if key.startswith(f"{output_layer_name(model)}.")}
     unserved_head = None
     for task, prefix in _OTHER_TASKS.items():
         if classes and classes[0].endswith(task):
@@ -138,9 +148,38 @@ def _load_config(source: str) -> Any:
         raise ExportError(f"no such file or folder: {source}")
     with loading(source):
         settings, _ = hf.PreTrainedConfig.get_config_dict(source)
-    check_supported(settings)
+    if (family := settings.get("model_type")) not in hf.CONFIG_MAPPING:
+        raise ExportError(f"the model family {family!r} is not one of transformers' own, and no other code is run")
     with loading(source):
-        return hf.AutoConfig.from_pretrained(source, trust_remote_code=False)
+        config = hf.AutoConfig.from_pretrained(source, trust_remote_code=False)
+    _check_is_encoder(config, settings)
+    return config
+
+
+def _check_is_encoder(config: Any, settings: dict[str, Any]) -> None:
+    kind, name = type(config), f"the model family {config.model_type!r} is not supported"
+    if getattr(config, "is_encoder_decoder", False):
+        raise ExportError(f"{name}: it is an encoder-decoder, and igserve serves encoders")
+    if settings.get("is_decoder") or (
+        kind in hf.MODEL_FOR_CAUSAL_LM_MAPPING and kind not in hf.MODEL_FOR_MASKED_LM_MAPPING
+    ):
+        raise ExportError(f"{name}: it is a decoder, and igserve serves encoders")
+    if kind not in hf.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING:
+        raise ExportError(f"{name}: transformers has no sequence classifier for it")
+    if (positions := settings.get("position_embedding_type") or "").startswith("relative_key"):
+        raise ExportError(f"position_embedding_type={positions!r} is not supported, as transformers 5 ignores it")
+
+
+def _pre_training_keys(config: Any) -> set[str]:
+    """The weights of the family's own models for pre-training, outside their encoder."""
+    keys: set[str] = set()
+    for mapping in hf.MODEL_FOR_MASKED_LM_MAPPING, hf.MODEL_FOR_PRETRAINING_MAPPING:
+        if type(config) in mapping:
+            kind: Any = mapping[type(config)]
+            with torch.device("meta"):
+                model = kind(copy.deepcopy(config))
+            keys |= {key for key in model.state_dict() if not key.startswith(f"{model.base_model_prefix}.")}
+    return keys
 
 
 def _refuse_keys(source: str | Path, problem: str, keys: Collection[str]) -> None:

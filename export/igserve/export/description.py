@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import msgspec
 
 from igserve.export.checkpoint import Checkpoint
+from igserve.export.encoders import Encoder
 from igserve.export.errors import ExportError
-from igserve.export.families import FAMILIES, architecture_of
 from igserve.export.tokenizer import serving_json
 from igserve.runtime.bundle.manifest import (
     Activation,
@@ -21,7 +21,7 @@ from igserve.runtime.bundle.manifest import (
 )
 from igserve.runtime.inputs.reader import Reader
 
-_SHORTEST_WINDOW = 8
+_SHORTEST_WINDOW, _LONGEST_WINDOW = 8, 8192  # the latter for a model that names no limit
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,18 @@ class Policy:
     truncation_side: Side | None = None
 
 
-def describe(checkpoint: Checkpoint, policy: Policy) -> Manifest:
+def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manifest:
     config, tokenizer = checkpoint.model.config, checkpoint.tokenizer
     if len(tokenizer) > config.vocab_size:
         raise ExportError(f"the tokenizer has {len(tokenizer):,} tokens, and the model only {config.vocab_size:,}")
-    positions = config.max_position_embeddings - FAMILIES[config.model_type].first_position(config)
+    positions = encoder.positions or _LONGEST_WINDOW
     max_length = policy.max_length or min(positions, tokenizer.model_max_length)
     if max_length > positions:
         raise ExportError(f"max_length is {max_length}, and the model has {positions} positions")
     pages, side = None, policy.truncation_side or tokenizer.truncation_side
     if config.model_type == "markuplm":
+        if encoder.architecture.runs_in_transformers:
+            raise ExportError(f"hidden_act={config.hidden_act!r} is not supported for pages; only 'gelu' is")
         if side == "left":
             raise ExportError(
                 "truncation_side is left, and pages are read from their start: pass --truncation-side right"
@@ -55,7 +57,7 @@ def describe(checkpoint: Checkpoint, policy: Policy) -> Manifest:
         family=config.model_type,
         labels=checkpoint.labels,
         activation=_activation(config),
-        architecture=architecture_of(checkpoint.model, has_head=bool(checkpoint.labels)),
+        architecture=encoder.architecture,
         inputs=InputFormat(max_length, _special_tokens(tokenizer), pages, side),
     )
 

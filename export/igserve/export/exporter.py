@@ -6,20 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from safetensors.torch import save_file
-
 from igserve.export import samples
 from igserve.export.checkpoint import load_checkpoint
 from igserve.export.description import Policy, describe, policy_in_force, reader_of
-from igserve.export.families import weights_of
-from igserve.export.graphs import write_graphs
+from igserve.export.encoders import encoder_of
+from igserve.export.graphs import Graphs
 from igserve.export.interchange import write_interchange
 from igserve.export.loading import Overrides
 from igserve.export.oracle import Oracle
-from igserve.export.parity import check_graphs, check_inputs
+from igserve.export.parity import Parity, check_inputs
 from igserve.export.staging import naming_write_failures, staged
 from igserve.export.tokenizer import marker_tokens, serving_json
-from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, seal
+from igserve.runtime.bundle.files import TOKENIZER, seal
 from igserve.runtime.bundle.manifest import Manifest
 
 log = logging.getLogger(__name__)
@@ -32,6 +30,7 @@ class Exported(NamedTuple):
     predictions: dict[str, str]  # a few inputs' labels, by their first windows
     markers: list[str]
     unserved_head: str | None
+    notes: list[str]  # on the graphs
 
 
 def export(
@@ -43,13 +42,15 @@ def export(
     policy: Policy | None = None,
     overrides: Overrides | None = None,
     checks: Sequence[samples.Sample] = (),
+    with_graphs: bool = True,
 ) -> Exported:
     overrides = overrides or Overrides()
     with naming_write_failures(out), staged(out) as folder:
         log.info("loading %s", source)
         checkpoint = load_checkpoint(source, base, labels, overrides)
         policy = policy_in_force(checkpoint.model.config, policy or Policy())
-        manifest, markers = describe(checkpoint, policy), marker_tokens(checkpoint.tokenizer)
+        encoder = encoder_of(checkpoint)
+        manifest, markers = describe(checkpoint, encoder, policy), marker_tokens(checkpoint.tokenizer)
 
         log.info("checking inputs against transformers")
         reader, oracle = reader_of(checkpoint, manifest), Oracle(checkpoint, overrides, policy, manifest.inputs)
@@ -57,18 +58,22 @@ def export(
         awkward = samples.awkward(markers, manifest.inputs)
         checked = [check_inputs(reader, oracle, sample) for sample in [*readable, *awkward]]
 
-        log.info("writing graphs")
-        weights = weights_of(checkpoint.model, has_head=bool(manifest.labels))
+        log.info("checking outputs and gradients against transformers")
         (folder / TOKENIZER).write_text(serving_json(checkpoint.tokenizer), "utf-8")
-        save_file(weights, folder / WEIGHTS)
-        fusions = write_graphs(folder, manifest, weights)
-        if manifest.labels and not manifest.inputs.pages:
-            write_interchange(folder, checkpoint, manifest.inputs)
+        encoder.save(folder)
+        parity = Parity(folder, manifest, [case for cases in checked for case in cases])
+        differences = {"torch": parity.of_backend("torch")}
+        if manifest.labels:
+            differences["gradients"] = parity.of_gradients(oracle)
 
-        log.info("checking graphs against transformers")
-        parity = check_graphs(folder, manifest, [case for cases in checked for case in cases])
-        manifest = seal(folder, replace(manifest, fusions=fusions, parity=parity))
+        graphs = Graphs(folder, manifest, parity.of_backend)
+        if with_graphs:
+            log.info("writing graphs, and checking them")
+            graphs.write(*encoder.entry_points())
+        if "onnx" in graphs.parity and manifest.labels and not manifest.inputs.pages:
+            write_interchange(folder, checkpoint, manifest.inputs)
+        manifest = seal(folder, replace(manifest, fusions=graphs.fusions, parity=graphs.parity | differences))
 
     shown = [cases[0] for cases in checked[: min(len(readable), _SAMPLES_SHOWN)] if manifest.labels]
     predictions = {case.name: manifest.labels[int(case.logits.argmax())] for case in shown}
-    return Exported(manifest, predictions, markers, checkpoint.unserved_head)
+    return Exported(manifest, predictions, markers, checkpoint.unserved_head, graphs.notes)

@@ -1,4 +1,4 @@
-"""The supported families: where each keeps its weights, and how they map to the one shared encoder."""
+"""The families that the packed encoder serves: where each keeps its weights, and how they map to it."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -6,7 +6,6 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from igserve.export.errors import ExportError
 from igserve.runtime.bundle.manifest import Architecture
 
 _BERT_LAYER = {
@@ -41,7 +40,6 @@ class Family:
     head_out: str = "classifier"
     head_activation: Literal["tanh", "relu"] = "tanh"
     positions_follow_pad_id: bool = False  # the first position is the padding id + 1
-    has_token_types: bool = True
 
     def first_position(self, config: Any) -> int:
         return int(config.pad_token_id) + 1 if self.positions_follow_pad_id else 0
@@ -63,19 +61,12 @@ FAMILIES = {
         _DISTILBERT_LAYER,
         "pre_classifier",
         head_activation="relu",
-        has_token_types=False,
     ),
 }
 
 
-def check_supported(config: dict[str, Any]) -> None:
-    """Takes config.json as it is, so that even a family which transformers lacks is refused by name."""
-    if (name := config.get("model_type")) not in FAMILIES:
-        raise ExportError(f"the model family {name!r} is not supported; these are: {', '.join(FAMILIES)}")
-    required = {"hidden_act": "gelu", "activation": "gelu", "position_embedding_type": "absolute", "is_decoder": False}
-    for key, value in required.items():
-        if config.get(key, value) != value:
-            raise ExportError(f"{key}={config[key]!r} is not supported; only {value!r} is")
+def is_packed(config: Any) -> bool:
+    return config.model_type in FAMILIES and getattr(config, "hidden_act", getattr(config, "activation", "")) == "gelu"
 
 
 def architecture_of(model: Any, has_head: bool) -> Architecture:

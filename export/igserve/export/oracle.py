@@ -13,10 +13,10 @@ import torch
 import transformers as hf
 from bs4.element import NavigableString, PreformattedString, Script, Stylesheet
 from tokenizers import Tokenizer
+from torch import Tensor
 
 from igserve.export.checkpoint import Checkpoint
 from igserve.export.description import Policy
-from igserve.export.families import FAMILIES
 from igserve.export.loading import Overrides, optional_file
 from igserve.export.tokenizer import control_tokens, tokenizer_config
 from igserve.runtime.arrays import Floats, Ints
@@ -63,16 +63,25 @@ class Oracle:
     @torch.no_grad()
     def outputs(self, window: Ids) -> tuple[Floats, Floats]:
         """The last hidden state and the logits."""
-        inputs = {name: torch.from_numpy(ids).long()[None] for name, ids in window.items()}
-        if not FAMILIES[self._model.config.model_type].has_token_types:
-            inputs.pop("token_type_ids", None)
-        result = self._model(**inputs, output_hidden_states=True)
-        return result.hidden_states[-1][0].numpy(), result.logits[0].numpy()
+        result = self._model(**_tensors(window), output_hidden_states=True)
+        return result.hidden_states[-1][0, : len(window["input_ids"])].numpy(), result.logits[0].numpy()
+
+    def slopes(self, window: Ids, target: Floats, alpha: float) -> Floats:
+        """Each token's gradient of the weighted logits at `alpha` times its embedding, along that embedding."""
+        base, length = self._model.base_model, len(window["input_ids"])
+        scales = torch.full((length, 1), alpha, requires_grad=True)
+
+        def scale(module: Any, inputs: Any, output: Tensor) -> Tensor:
+            return torch.cat([output[:, :length] * scales, output[:, length:]], dim=1)
+
+        with (getattr(base, "embeddings", None) or base.get_input_embeddings()).register_forward_hook(scale):
+            value = self._model(**_tensors(window)).logits[0] @ torch.from_numpy(target).float()
+        return torch.autograd.grad(value, scales)[0][:, 0].numpy()
 
     def _files_give_token_types(self, source: str) -> bool:
         config = tokenizer_config(source)
         is_generic_of_4 = config["tokenizer_class"] == "PreTrainedTokenizerFast" and "model_input_names" not in config
-        has_two = getattr(self._model.config, "type_vocab_size", 1) > 1
+        has_two = (getattr(self._model.config, "type_vocab_size", None) or 1) > 1
         return has_two and (is_generic_of_4 or "token_type_ids" in self._tokenizer.model_input_names)
 
     def _page_windows(self, texts: list[str], xpaths: list[str], policy: PagePolicy) -> Iterator[Ids]:
@@ -90,6 +99,13 @@ class Oracle:
             )
             columns = map(np.array, zip(*rows, strict=True))
             yield dict(zip(("input_ids", "xpath_tags_seq", "xpath_subs_seq"), columns, strict=True))
+
+
+def _tensors(window: Ids) -> dict[str, Tensor]:
+    """Token types of zero are left out, as some families take none."""
+    kept = {name: ids for name, ids in window.items() if name != "token_type_ids" or ids.any()}
+    tensors = {name: torch.from_numpy(ids).long()[None] for name, ids in kept.items()}
+    return tensors | {"attention_mask": torch.ones_like(tensors["input_ids"])}
 
 
 def _nodes(source: str, policy: PagePolicy) -> tuple[list[str], list[str]]:

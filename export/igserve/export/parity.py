@@ -1,30 +1,37 @@
-"""Checks every graph of a new bundle against transformers, from raw input to logits."""
+"""Checks a new bundle against transformers: from raw input to logits on each backend, and the gradient."""
 
 import logging
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from igserve.export.errors import ExportError
+from igserve.export.errors import ExportError, MismatchError
 from igserve.export.oracle import Ids, Oracle
 from igserve.export.samples import Sample
 from igserve.runtime.arrays import Floats
-from igserve.runtime.backends.backend import BACKENDS, Backend, open_backend
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points
+from igserve.runtime.backends.backend import Backend, open_backend
 from igserve.runtime.backends.padded import PaddedBackend
 from igserve.runtime.bundle.manifest import Manifest
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import ID_NAMES, Window
+from igserve.runtime.lanes.gradients import GradientLane
 from igserve.runtime.models.loading import load_model
+from igserve.runtime.models.precision import Dtypes
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
 
 TOLERANCE = 1e-3
 _BATCH_SIZE = 3  # not the size that the graphs were traced with
+_LONGEST_COMPUTED = 600  # tokens of a window; a long context's whole would take minutes, and gigabytes
+_GRADIENT_TOLERANCE, _GRADIENT_ALPHA = 5e-3, 0.9
 
 
 class Case(NamedTuple):
@@ -32,6 +39,7 @@ class Case(NamedTuple):
 
     name: str
     window: Window
+    ids: Ids
     hidden: Floats
     logits: Floats
 
@@ -47,20 +55,42 @@ def check_inputs(reader: Reader, oracle: Oracle, sample: Sample) -> list[Case]:
         expected = [dict(zip(ID_NAMES, window.model_inputs(), strict=False)) for window in windows]
     if len(windows) != len(expected) or not all(map(_same_ids, windows, expected)):
         raise ExportError(f"igserve and the checkpoint's own tokenizer make different model inputs of {sample.name}")
-    return [Case(sample.name, windows[i], *oracle.outputs(expected[i])) for i in sorted({0, len(windows) - 1})]
+    cases = []
+    for index in sorted({0, len(windows) - 1}):
+        ids = {name: each[:_LONGEST_COMPUTED] for name, each in expected[index].items()}
+        cases.append(Case(sample.name, windows[index].first(_LONGEST_COMPUTED), ids, *oracle.outputs(ids)))
+    return cases
 
 
-def check_graphs(folder: Path, manifest: Manifest, cases: Sequence[Case]) -> dict[str, float]:
-    """Each backend's largest difference in logits or, for a model without a head, in hidden states."""
+class Parity:
+    def __init__(self, folder: Path, manifest: Manifest, cases: Sequence[Case]) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._cases = sorted(cases, key=lambda case: len(case.window))  # batches of mixed lengths, and little padding
+        self._model = load_model(manifest, self._read, torch.device("cpu"))
 
-    def read(name: str) -> bytes:
-        return (folder / name).read_bytes()
+    def of_backend(self, name: str) -> float:
+        """Its largest difference in logits or, for a model without a head, in hidden states."""
+        backend = open_backend(name, self._read, self._model, self._manifest.architecture)
+        return max(_differences(name, backend, self._cases, bool(self._manifest.labels)))
 
-    model, has_head = load_model(manifest, read, torch.device("cpu")), bool(manifest.labels)
-    return {
-        name: max(_differences(name, open_backend(name, read, model, manifest.architecture), cases, has_head))
-        for name in BACKENDS
-    }
+    def of_gradients(self, oracle: Oracle) -> float:
+        """The largest relative difference, on short inputs that share a pass."""
+        cases, target = self._cases[:_BATCH_SIZE], np.cos(np.arange(len(self._manifest.labels)))
+        paths = [IntegrationPath(replace(case.window, zeroed=True), case.window, target, 1) for case in cases]
+        lane = GradientLane(self._model, Dtypes(torch.float32, torch.float32))
+        samples = lane.compute([Rows(Points(path, np.array([_GRADIENT_ALPHA])), 1, len(path.window)) for path in paths])
+        differences = []
+        for case, sample in zip(cases, samples, strict=True):
+            expected = oracle.slopes(case.ids, target, _GRADIENT_ALPHA)
+            differences.append(
+                float(np.linalg.norm(sample.slopes[TOTAL] - expected) / (np.linalg.norm(expected) + 1e-4))
+            )
+            if not differences[-1] <= _GRADIENT_TOLERANCE:
+                raise MismatchError(f"the gradients differ from transformers' by {differences[-1]:.2%} on {case.name}")
+        return max(differences)
+
+    def _read(self, name: str) -> bytes:
+        return (self._folder / name).read_bytes()
 
 
 def _same_ids(window: Window, expected: Ids) -> bool:
@@ -84,5 +114,7 @@ def _differences(name: str, backend: Backend, cases: Sequence[Case], has_head: b
                 differences["logits"] = np.abs(logits - case.logits).max()
             for output, difference in differences.items():
                 if not difference <= TOLERANCE:  # so that NaN fails
-                    raise ExportError(f"{name}'s {output} differ from transformers' by {difference:.2g} on {case.name}")
+                    raise MismatchError(
+                        f"{name}'s {output} differ from transformers' by {difference:.2g} on {case.name}"
+                    )
             yield float(differences.get("logits", differences["hidden states"]))

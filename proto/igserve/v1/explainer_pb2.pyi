@@ -576,7 +576,7 @@ class ListModelsResponse(_message.Message):
     def __init__(self, models: _Optional[_Iterable[_Union[Model, _Mapping]]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("request_bytes", "inputs_per_call", "text_characters", "page_bytes", "page_nodes", "page_depth", "page_windows", "xpath_characters", "steps", "vector_bytes")
+    __slots__ = ("request_bytes", "inputs_per_call", "text_characters", "page_bytes", "page_nodes", "page_depth", "page_windows", "xpath_characters", "steps", "vector_bytes", "attention_bytes")
     REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
     INPUTS_PER_CALL_FIELD_NUMBER: _ClassVar[int]
     TEXT_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
@@ -587,6 +587,7 @@ class Limits(_message.Message):
     XPATH_CHARACTERS_FIELD_NUMBER: _ClassVar[int]
     STEPS_FIELD_NUMBER: _ClassVar[int]
     VECTOR_BYTES_FIELD_NUMBER: _ClassVar[int]
+    ATTENTION_BYTES_FIELD_NUMBER: _ClassVar[int]
     request_bytes: int
     inputs_per_call: int
     text_characters: int
@@ -597,7 +598,8 @@ class Limits(_message.Message):
     xpath_characters: int
     steps: int
     vector_bytes: int
-    def __init__(self, request_bytes: _Optional[int] = ..., inputs_per_call: _Optional[int] = ..., text_characters: _Optional[int] = ..., page_bytes: _Optional[int] = ..., page_nodes: _Optional[int] = ..., page_depth: _Optional[int] = ..., page_windows: _Optional[int] = ..., xpath_characters: _Optional[int] = ..., steps: _Optional[int] = ..., vector_bytes: _Optional[int] = ...) -> None: ...
+    attention_bytes: int
+    def __init__(self, request_bytes: _Optional[int] = ..., inputs_per_call: _Optional[int] = ..., text_characters: _Optional[int] = ..., page_bytes: _Optional[int] = ..., page_nodes: _Optional[int] = ..., page_depth: _Optional[int] = ..., page_windows: _Optional[int] = ..., xpath_characters: _Optional[int] = ..., steps: _Optional[int] = ..., vector_bytes: _Optional[int] = ..., attention_bytes: _Optional[int] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision", "layers", "heads", "hidden_size")

@@ -14,6 +14,7 @@ LIMITS = pb.Limits(
     xpath_characters=128_000_000,
     steps=2048,
     vector_bytes=2**30,
+    attention_bytes=2**29,
 )
 
 _COUNTED = {
@@ -26,6 +27,7 @@ _COUNTED = {
     "xpath_characters": "characters in the page's XPaths",
     "steps": "steps",
     "vector_bytes": "bytes of vectors for one input",
+    "attention_bytes": "bytes of attention weights, which layers, heads, average_heads or level can lower",
 }
 
 

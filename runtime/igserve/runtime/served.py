@@ -4,7 +4,6 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -21,9 +20,11 @@ from igserve.runtime.lanes.gradients import GradientLane
 from igserve.runtime.lanes.hidden import HiddenLane
 from igserve.runtime.models.device import choose_device, token_budget
 from igserve.runtime.models.loading import load_model
+from igserve.runtime.models.memory import MEASURED_LENGTHS, LongestRows, longest_rows, memory_for_a_pass
 from igserve.runtime.models.precision import PrecisionPolicy
 from igserve.runtime.scheduling.forecast import TokenForecast
-from igserve.runtime.scheduling.scheduler import Lane, Rows
+from igserve.runtime.scheduling.row_cost import USUAL_LENGTH, RowCost
+from igserve.runtime.scheduling.scheduler import Rows
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
@@ -37,8 +38,10 @@ class ServedModel:
         self.name, self.manifest, self._settings = bundle.name, bundle.manifest, settings
         self.device, shape = choose_device(settings.device), self.manifest.architecture
         self.reader = Reader(bundle.read(TOKENIZER).decode(), self.manifest.inputs)
-        self.forecast = TokenForecast(self.manifest.inputs)
-        has_graphs = settings.cuda_graphs and self.device.type == "cuda"
+        self.forecast = TokenForecast(self.manifest.inputs, RowCost(shape.hidden_size))
+        self._has_cuda_graphs = has_graphs = (
+            settings.cuda_graphs and self.device.type == "cuda" and not shape.runs_in_transformers
+        )
         self.precisions = PrecisionPolicy(self.device, settings.precision, can_split=has_graphs)
         self._model = load_model(self.manifest, bundle.read, self.device, has_graphs)
 
@@ -73,7 +76,7 @@ class ServedModel:
     def warm_up(self) -> float:
         """Runs what default calls run, and gives the forward pass's seconds for a token. If this fails a second time,
         the device has."""
-        window = self.reader.full_window()
+        window = self.reader.filler_window(USUAL_LENGTH)
         pace = self._forward(window, 1)
         if self.manifest.labels and not self._settings.lazy_gradients:
             precision = self.precisions.for_rule(pb.PRECISION_UNSPECIFIED, is_adaptive=True)
@@ -102,19 +105,34 @@ class ServedModel:
 
     def _open_lanes(self) -> int:
         """With a token budget, which it returns, and a first pace for admission to go by."""
-        window = self.reader.full_window()
+        window = self.reader.filler_window(USUAL_LENGTH)
         heaviest = partial(self._differentiate, self.probe_lane) if self.manifest.labels else self._forward
         budget = self._settings.pass_tokens or token_budget(self.device, partial(heaviest, window), len(window))
         rows = 1 if self.device.type == "cpu" else max(1, budget // len(window))
         pace = min(self._forward(window, rows), self.warm_up())  # the first is slow
         if rows > 1:
             pace = min(pace, self._forward(window, rows))
-        forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, self.attention_lane, *self.hidden_lanes]
-        for forward_lane in forward_lanes:
-            forward_lane.open(budget, pace)
+        size, longest = self.manifest.architecture.hidden_size, self._longest_rows()
+        self._forward_lane.open(budget, pace, RowCost(size, longest.forward, "a prediction"))
+        self.attention_lane.open(budget, pace, RowCost(size, longest.attention, "attention weights"))
+        for hidden_lane in self.hidden_lanes:
+            hidden_lane.open(budget, pace, RowCost(size, longest.forward, "hidden states"))
         for lane in (*self.gradient_lanes.values(), self.probe_lane):
-            lane.open(budget, _GRADIENT_COST * pace)
+            lane.open(budget, _GRADIENT_COST * pace, RowCost(size, longest.gradient, "gradients"))
         return budget
+
+    def _longest_rows(self) -> LongestRows:
+        length, gigabytes = self.manifest.inputs.max_length, self._settings.pass_gigabytes
+        if length <= USUAL_LENGTH or self._has_cuda_graphs:  # whose attention takes linear memory
+            return LongestRows(length, length, length)
+        windows = [self.reader.filler_window(each) for each in MEASURED_LENGTHS]
+        memory = gigabytes * 1e9 if gigabytes else memory_for_a_pass(self.device)
+        uses_graphs = not isinstance(self._backend, TorchBackend)
+        longest = longest_rows(self._model, self.manifest.architecture, windows, length, memory, uses_graphs)
+        log.info(
+            "in %.3g GB, %s can predict on %d tokens, attend on %d and explain %d", memory / 1e9, self.name, *longest
+        )
+        return longest
 
     def _forward(self, window: Window, rows: int) -> float:
         """Gives the seconds for a token."""

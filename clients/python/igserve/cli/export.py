@@ -29,6 +29,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--nodes", choices=("all", "visible"), help="which text of a page the model reads")
     parser.add_argument("--max-length", type=flags.count, metavar="N", help="tokens in a window")
     parser.add_argument("--max-windows", type=flags.count, metavar="N", help="windows of a page to read (default: all)")
+    parser.add_argument(
+        "--no-graphs", action="store_true", help="leave out ONNX and TorchScript, for a third of the size"
+    )
     flags.add_reading_flags(parser)
     flags.add_checkpoint_flags(parser)
 
@@ -57,6 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
             policy=policy,
             overrides=overrides,
             checks=samples,
+            with_graphs=not arguments.no_graphs,
         )
     _show_summary(exported, out)
     return 0
@@ -79,10 +83,12 @@ def _show_summary(exported: "Exported", out: Path) -> None:
     policy = f"texts and pairs, {types} token types: truncation_side={manifest.inputs.truncation_side}"
     if pages:
         policy = f"pages: nodes={pages.nodes}, max_windows={pages.max_windows or 'all'}"
+    fusions = ", ".join(f"{number} {operator}" for operator, number in manifest.fusions.items())
     show(
         f"Wrote {out}: {manifest.family}, {manifest.architecture.layers} layers",
         f"Reads {policy}, max_length={manifest.inputs.max_length}",
-        f"Fused {', '.join(f'{number} {operator}' for operator, number in manifest.fusions.items())}",
+        *[f"Fused {fusions}"] * bool(fusions),
+        *exported.notes,
         f"Differs from transformers by at most: {', '.join(f'{k} {v:.1e}' for k, v in manifest.parity.items())}",
     )
     if exported.markers:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from igserve.cli.errors import FAILED, CommandError, using_runtime
 from igserve.cli.files import read_keys
-from igserve.cli.flags import count, from_zero, port
+from igserve.cli.flags import count, from_zero, port, positive
 from igserve.cli.parser import Parser
 from igserve.client import enums
 from igserve.v1 import explainer_pb2 as pb
@@ -40,6 +40,12 @@ def add_arguments(parser: Parser) -> None:
     add("--precision", "of gradients", default="auto", choices=("auto", *enums.names(pb.Precision).values()))
     add("--predict-precision", "half is faster", default="float32", choices=("float32", "bfloat16", "float16"))
     add("--pass-tokens", "tokens in a pass (default: suits the device)", type=count, metavar="N")
+    add(
+        "--pass-gigabytes",
+        "for one row of over 512 tokens (default: 60%% of the free memory)",
+        type=positive,
+        metavar="GB",
+    )
     add("--cuda-graphs", "on a GPU, replay passes of packed rows from CUDA graphs", action="store_true")
     add("--lazy-gradients", "save memory until the first Explain, which is then slower", action="store_true")
     add(

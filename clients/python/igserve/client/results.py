@@ -230,3 +230,4 @@ class Limits:
     xpath_characters: int
     steps: int
     vector_bytes: int
+    attention_bytes: int = 0

@@ -8,10 +8,10 @@ from pathlib import Path
 import transformers as hf
 from torch import nn
 
-from igserve.export.checkpoint import load_checkpoint, name_outputs
+from igserve.export.checkpoint import load_checkpoint, name_outputs, output_layer_name
 from igserve.export.description import Policy, describe, policy_in_force, reader_of
+from igserve.export.encoders import encoder_of
 from igserve.export.errors import ExportError
-from igserve.export.families import FAMILIES
 from igserve.export.loading import Overrides
 
 log = logging.getLogger(__name__)
@@ -25,12 +25,12 @@ class Base:
         self.source = source
         self._checkpoint = load_checkpoint(source, None, (), overrides or Overrides())
         self.model, self.labels = self._checkpoint.model, self._checkpoint.labels
-        self.family = FAMILIES[self.model.config.model_type]
         self.reads_pages = self.model.config.model_type == "markuplm"
         policy = replace(flags, nodes=flags.nodes or "visible") if self.reads_pages else flags
         self.model.config.igserve = {}  # the base's own policy was for its own data
         self.reader = reader_of(
-            self._checkpoint, describe(self._checkpoint, policy_in_force(self.model.config, policy))
+            self._checkpoint,
+            describe(self._checkpoint, encoder_of(self._checkpoint), policy_in_force(self.model.config, policy)),
         )
         policy = replace(policy, max_length=self.reader.format.max_length)
         self._checkpoint.tokenizer.truncation_side = self.reader.format.truncation_side
@@ -42,9 +42,9 @@ class Base:
         ordered = list(own) if set(own) == set(labels) else sorted(labels, key=_numbers_in_order)
         if tuple(ordered) != own:
             log.info("the classifier is new: the base has %s", "other labels" if own else "none")
-            place = self.family.head_out
+            place = output_layer_name(self.model)
             head = nn.Linear(self.model.get_submodule(place).in_features, len(ordered))
-            nn.init.normal_(head.weight, std=config.initializer_range)
+            nn.init.normal_(head.weight, std=getattr(config, "initializer_range", 0.02))
             nn.init.zeros_(head.bias)
             self.model.set_submodule(place, head)
         name_outputs(self.model, ordered)

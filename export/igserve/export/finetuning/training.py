@@ -107,7 +107,7 @@ def _trainer(
     trainer = hf.Trainer(
         base.model,
         arguments,
-        data_collator=partial(collate, has_token_types=base.family.has_token_types),
+        data_collator=partial(collate, has_token_types=base.reader.format.special.second_type > 0),
         train_dataset=rows,
         eval_dataset=dev,
         compute_metrics=dev.score if dev else None,

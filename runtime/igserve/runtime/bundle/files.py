@@ -18,9 +18,10 @@ TOKENIZER = "tokenizer.json"
 EMBED_GRAPH = "embed.onnx"
 ENCODE_GRAPH = "encode.onnx"
 TORCHSCRIPT = "torchscript.pt"  # optional, as Torch is retiring the format
-WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG = "model.onnx", "config.json", "tokenizer_config.json"  # for Optimum alone
-_NEEDED = (WEIGHTS, TOKENIZER, EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data")
-SERVED_FILES = (*_NEEDED, TORCHSCRIPT)
+CONFIG = "config.json"  # for a model that runs in transformers, and for Optimum
+WHOLE_GRAPH, TOKENIZER_CONFIG = "model.onnx", "tokenizer_config.json"  # for Optimum alone
+ONNX_FILES = (EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data")
+SERVED_FILES = (WEIGHTS, TOKENIZER, *ONNX_FILES, TORCHSCRIPT)
 FILES = (*SERVED_FILES, WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG)
 
 ReadFile = Callable[[str], bytes]  # one of a bundle's, by name
@@ -59,7 +60,7 @@ class Bundle:
         manifest = _decode(encoded, folder)
         hashes = _hashes(folder)
         for name in FILES:
-            if name not in hashes and name in _NEEDED:
+            if name not in hashes and name in (WEIGHTS, TOKENIZER, *manifest.files.keys() & ONNX_FILES):
                 raise BundleError(f"the bundle {folder} is damaged: {name} is missing")
             is_ours = name in (*SERVED_FILES, *manifest.files)  # a config.json may be a user's own
             if name in hashes and is_ours and hashes[name] != manifest.files.get(name):
@@ -84,8 +85,10 @@ class _Versioned:
 def _decode(encoded: bytes, folder: Path) -> Manifest:
     try:
         version = msgspec.json.decode(encoded, type=_Versioned).format_version
-        if version != FORMAT_VERSION:
-            raise BundleError(f"the bundle {folder} has format {version}, and this igserve reads {FORMAT_VERSION}")
+        if not 1 <= version <= FORMAT_VERSION:
+            raise BundleError(
+                f"the bundle {folder} has format {version}, and this igserve reads up to {FORMAT_VERSION}"
+            )
         return msgspec.json.decode(encoded, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BundleError(f"the bundle {folder} is damaged: {MANIFEST}: {error}") from error

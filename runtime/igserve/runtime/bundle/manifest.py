@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 is a subset of it: the packed encoder, with every graph
 
 NodePolicy = Literal["all", "visible"]
 Side = Literal["left", "right"]
@@ -13,11 +13,13 @@ Activation = Literal["softmax", "sigmoid", "none"]
 @dataclass(frozen=True)
 class Architecture:
     layers: int
-    heads: int
+    heads: int  # 0: it gives no attention weights
     hidden_size: int
-    intermediate_size: int
-    layer_norm_eps: float
-    head_activation: Literal["tanh", "relu"] | None  # None: the model has no classifier
+    runs_in_transformers: bool = False  # or else in the packed encoder, which alone reads the last three
+    ignores_padding: bool = True
+    intermediate_size: int = 0
+    layer_norm_eps: float = 0
+    head_activation: Literal["tanh", "relu"] | None = None  # None: the model has no classifier
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,6 @@ class Manifest:
     architecture: Architecture
     inputs: InputFormat
     fusions: dict[str, int] = field(default_factory=dict)  # fused operators in the `encode` graph
-    parity: dict[str, float] = field(default_factory=dict)  # each backend's largest logit difference from transformers
+    parity: dict[str, float] = field(default_factory=dict)  # the largest differences from transformers
     files: dict[str, str] = field(default_factory=dict)  # SHA-256 by name
     format_version: int = FORMAT_VERSION

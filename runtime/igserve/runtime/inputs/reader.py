@@ -44,11 +44,11 @@ class Reader:
             return self._read_texts(kind, sides, options.truncate)
         return self._read_texts(kind, {"text": item.text}, options.truncate)
 
-    def full_window(self) -> Window:
-        """Of no meaning, for a warm-up."""
-        filler = "a " * self.format.max_length
+    def filler_window(self, length: int) -> Window:
+        """Of no meaning, for a warm-up; shorter if the model's windows are."""
+        filler = "a " * length
         item = pb.Input(page=pb.Page(html=f"<p>{filler}")) if self.format.pages else pb.Input(text=filler)
-        return self.read(item, pb.ReadOptions(truncate=True)).windows[0]
+        return self.read(item, pb.ReadOptions(truncate=True)).windows[0].first(length)
 
     def _read_texts(self, kind: str, sides: dict[str, str], truncate: bool) -> Reading:
         texts = list(sides.values())

@@ -29,6 +29,10 @@ class Window:
         """The arguments of `embed`, without the batch dimension."""
         return [self.ids, self.token_types, *(column[self.nodes] for column in self.xpaths or ())]
 
+    def first(self, count: int) -> Self:
+        columns = "ids", "token_types", "is_content", "nodes"
+        return replace(self, **{name: getattr(self, name)[:count] for name in columns})
+
     def without_structure(self) -> Self:
         return replace(self, nodes=np.full_like(self.nodes, NO_NODE))
 

@@ -11,7 +11,7 @@ Weights = Mapping[str, Tensor]
 
 class Affine(NamedTuple):
     weight: Tensor  # (outputs, inputs)
-    bias: Tensor  # (outputs,)
+    bias: Tensor  # (outputs,); None in some of transformers' layers
 
 
 def affine(weights: Weights, name: str) -> Affine:

@@ -4,8 +4,9 @@ from collections.abc import AsyncGenerator, Sequence
 
 import numpy as np
 
+from igserve.runtime import limits
 from igserve.runtime.arrays import Ints
-from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.lanes.attention import AttentionRequest
 from igserve.runtime.rpcs import replies
@@ -20,6 +21,8 @@ class Attend:
     def __init__(self, context: Context, request: pb.AttendRequest) -> None:
         self._context, self._input, model = context, request.input, context.model
         self._model, shape = model, model.manifest.architecture
+        if not shape.heads:
+            raise UnsupportedError(f"the model {model.name} has no attention weights between all of its tokens")
         self._reply = pb.AttendResponse(
             layers=_chosen("layer", request.layers, shape.layers),
             heads=_chosen("head", request.heads, shape.heads),
@@ -43,6 +46,8 @@ class Attend:
         reading = reading.of_window(replies.counted_from_zero("window", reply.window, len(reading.windows)))
         (window,) = reading.windows
         units = self._describe_units(reading)
+        heads = 1 if reply.average_heads else len(reply.heads)
+        limits.check("attention_bytes", 4 * len(reply.layers) * heads * len(reply.units) ** 2)
         request = AttentionRequest(window, list(reply.layers), list(reply.heads), reply.average_heads, units)
         (weights,) = await self._context.caller.run(self._model.attention_lane, [Rows(request, 1, len(window))])
         reply.weights.shape.extend([len(weights), *weights[0].shape])

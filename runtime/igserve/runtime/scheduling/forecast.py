@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from igserve.runtime.bundle.manifest import InputFormat
 from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.scheduling.row_cost import RowCost
 from igserve.v1 import explainer_pb2 as pb
 
 PARSE_SECONDS_PER_BYTE = 4e-7
@@ -14,16 +15,16 @@ _MEMORY = 20  # inputs
 class TokenForecast:
     """Learns from the inputs that have been read: a raw page may have a token in three bytes, or in three hundred."""
 
-    def __init__(self, input_format: InputFormat) -> None:
-        self._format = input_format
+    def __init__(self, input_format: InputFormat, row_cost: RowCost) -> None:
+        self._format, self._row_cost = input_format, row_cost
         self._tokens_per_byte = 0.05 if input_format.pages else 0.25
 
     def tokens(self, inputs: Iterable[pb.Input], options: pb.ReadOptions) -> float:
         pages = self._format.pages
         windows = (options.max_windows or pages.max_windows or math.inf) if pages else 1
-        return sum(
-            min(2 + item.ByteSize() * self._tokens_per_byte, windows * self._format.max_length) for item in inputs
-        )
+        length = self._format.max_length
+        counts = (min(2 + item.ByteSize() * self._tokens_per_byte, windows * length) for item in inputs)
+        return sum(self._row_cost.tokens(min(count, length)) * max(1, count / length) for count in counts)
 
     def learn(self, item: pb.Input, reading: Reading) -> None:
         self._tokens_per_byte += (reading.coverage.tokens_total / item.ByteSize() - self._tokens_per_byte) / _MEMORY

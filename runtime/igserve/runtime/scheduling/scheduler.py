@@ -15,6 +15,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from igserve.runtime.errors import BrokenError
 from igserve.runtime.logs import stacks_of
+from igserve.runtime.scheduling.row_cost import RowCost
 from igserve.runtime.scheduling.stopwatch import Stopwatch
 
 Item = TypeVar("Item")
@@ -34,7 +35,7 @@ class Rows(NamedTuple, Generic[Item]):
 
     item: Item
     count: int  # type: ignore[assignment]
-    length: int
+    length: int  # in tokens; once submitted, a very long row counts as more
     start: int = 0  # among the item's rows
 
     @property
@@ -45,8 +46,9 @@ class Rows(NamedTuple, Generic[Item]):
 class Lane(ABC, Generic[Item, Result]):
     """One kind of pass on one model. Only rows of one lane can share a pass."""
 
-    def open(self, token_budget: int, seconds_per_token: float) -> None:
+    def open(self, token_budget: int, seconds_per_token: float, row_cost: RowCost | None = None) -> None:
         """Comes before its first job."""
+        self.row_cost = row_cost or RowCost()
         self.token_budget = token_budget
         self.tokens_that_fit = float(token_budget)  # fewer, for a while, after a pass was too large
         self.seconds_per_token = seconds_per_token  # of late
@@ -74,6 +76,8 @@ class Caller:
             return await asyncio.wrap_future(self.submit(lane, rows).future)
 
     def submit(self, lane: Lane[Item, Result], rows: Sequence[Rows[Item]]) -> "Job[Result]":
+        lane.row_cost.check(max(each.length for each in rows))
+        rows = [Rows(item, count, lane.row_cost.tokens(length), start) for item, count, length, start in rows]
         job = Job(self, lane, deque(rows), tokens_left=sum(each.count * each.length for each in rows))
         self._scheduler.add(job)
         return job

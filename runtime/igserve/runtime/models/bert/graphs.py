@@ -1,16 +1,15 @@
-"""The two entry points that a bundle's graphs offer, as Torch modules."""
+"""The encoder in the form that export traces."""
 
 from torch import Tensor, nn
 
 from igserve.runtime.bundle.manifest import Architecture
-from igserve.runtime.models.bert.embedder import Embedder
 from igserve.runtime.models.bert.encoder import Head, Stack
 from igserve.runtime.models.bert.plain import PaddedBatch, PlainProducts
 from igserve.runtime.models.precision import Arithmetic
 from igserve.runtime.models.weights import Weights
 
 
-class Encoder(nn.Module):
+class PaddedEncoder(nn.Module):
     def __init__(self, shape: Architecture, weights: Weights) -> None:
         super().__init__()
         self.stack = Stack(shape, weights, PlainProducts(), first_token_only=False)
@@ -21,18 +20,3 @@ class Encoder(nn.Module):
         batch = PaddedBatch(attention_mask)
         hidden = self.stack(embeddings, batch, Arithmetic())
         return (hidden,) if self.head is None else (hidden, self.head(batch.first_tokens(hidden)))
-
-
-class Graphs(nn.Module):
-    def __init__(self, shape: Architecture, weights: Weights) -> None:
-        super().__init__()
-        self.embedder = Embedder(shape, weights)
-        self.encoder = Encoder(shape, weights)
-
-    def embed(self, *ids: Tensor) -> Tensor:
-        embeddings: Tensor = self.embedder(*ids)
-        return embeddings
-
-    def encode(self, embeddings: Tensor, attention_mask: Tensor) -> tuple[Tensor, ...]:
-        outputs: tuple[Tensor, ...] = self.encoder(embeddings, attention_mask)
-        return outputs

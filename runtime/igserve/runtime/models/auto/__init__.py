@@ -1,0 +1,1 @@
+"""Any other encoder, on transformers' own modelling code."""

@@ -1,0 +1,70 @@
+"""The longest row that each kind of pass has the memory for. A CPU's process is killed when it has too little, so on a
+model with a long context this must be known beforehand."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from igserve.runtime.bundle.manifest import Architecture
+from igserve.runtime.inputs.window import Window, pack
+from igserve.runtime.models.model import Block, Model, Pass
+from igserve.runtime.models.precision import Arithmetic
+
+MEASURED_LENGTHS = 320, 416, 512  # all long enough for the attention that long rows get
+
+_SHARE_OF_FREE_MEMORY = 0.6
+_CONTAINER_FILES = ("memory.max", "memory.current"), ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes")
+_LAYERS_ALIVE = 4  # a forward pass, or the way back, holds temporaries of about so many layers' worth
+
+
+class LongestRows(NamedTuple):
+    forward: int
+    attention: int
+    gradient: int
+
+
+def memory_for_a_pass(device: torch.device) -> float:
+    if device.type == "cuda":
+        return _SHARE_OF_FREE_MEMORY * torch.cuda.mem_get_info(device)[0]
+    free = [psutil.virtual_memory().available]
+    for names in _CONTAINER_FILES:
+        with suppress(OSError, ValueError):  # there is no container, or it has no limit
+            limit, used = (int(Path("/sys/fs/cgroup", name).read_text()) for name in names)
+            free.append(limit - min(used, psutil.Process().memory_info().rss))  # `used` counts the file cache too
+    return _SHARE_OF_FREE_MEMORY * float(min(free))
+
+
+def longest_rows(
+    model: Model, shape: Architecture, windows: Sequence[Window], max_length: int, memory: float, uses_graphs: bool
+) -> LongestRows:
+    """From what autograd keeps for three short windows, which is a quadratic in their length."""
+    kept = [model.run(Pass(_kept_bytes, shape.layers, [Block(1, len(w))], *zip(pack([w]))))[0] for w in windows]
+    lengths = np.arange(1, max_length + 1, dtype=float)
+    all_layers = np.polyval(np.polyfit([*map(len, windows)], np.concatenate(kept), 2).clip(0), lengths)
+    states, weights = 4 * shape.hidden_size * lengths, 4 * shape.heads * lengths**2  # of one layer, in float32
+    temporaries = _LAYERS_ALIVE * all_layers / shape.layers
+    needs = (
+        temporaries + shape.layers * states + uses_graphs * _LAYERS_ALIVE * weights,
+        temporaries + (shape.layers + _LAYERS_ALIVE) * weights,
+        temporaries + all_layers,
+    )
+    return LongestRows(*(int((need <= memory).sum()) for need in needs))
+
+
+def _kept_bytes(model: Model, depth: int, batch: Any, tokens: Tensor, xpaths: Tensor) -> list[Tensor]:
+    kept: dict[int, Any] = {}
+
+    def keep(tensor: Tensor) -> None:
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()  # alive, so that no address comes twice
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: torch.empty(0)):
+        model.hidden_states(model.embed(tokens, xpaths).requires_grad_(), batch, Arithmetic(), depth)
+    total = sum(storage.nbytes() for storage in kept.values())
+    kept.clear()
+    return [torch.tensor([total], dtype=torch.float64)]

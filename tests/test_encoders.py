@@ -1,0 +1,172 @@
+"""Encoders outside the BERT family, through a server, against transformers and Captum. No source file names them."""
+
+import gc
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import transformers as hf
+from grpc import StatusCode
+
+from benchmarks.peers import Peer, relative_error
+from benchmarks.server import running_server
+from benchmarks.synthetic import TINY, save_checkpoint
+from igserve.client import Client, IgserveError, Pair, Text
+from igserve.export.exporter import export
+from igserve.runtime.attribution.path import IntegrationPath, Points
+from igserve.runtime.bundle.files import Bundle
+from igserve.runtime.scheduling.row_cost import RowCost
+from igserve.runtime.scheduling.scheduler import Rows
+from igserve.runtime.served import ServedModel
+from igserve.runtime.settings import Settings
+from igserve.v1 import explainer_pb2 as pb
+from tests.examples import PAIR, TEXT, edit_json, token_scores
+
+SMALL = TINY | {"num_hidden_layers": 2}
+RELATIVE = {"relative_attention": True, "position_buckets": 16, "pos_att_type": ["p2c", "c2p"], "share_att_key": True}
+ENCODERS = {
+    "deberta-v2": RELATIVE | {"position_biased_input": False, "pooler_hidden_size": SMALL["hidden_size"]},
+    "modernbert": {"local_attention": 8, "classifier_pooling": "mean"},
+    "mpnet": {"max_position_embeddings": 514},
+    "albert": {"embedding_size": 16},
+    "electra": {"embedding_size": 16},
+    "roformer": {},
+    "megatron-bert": {},
+    "mobilebert": {"embedding_size": 16, "intra_bottleneck_size": 16, "initializer_range": 0.08},
+    "bert": {"hidden_act": "relu"},
+}
+WITH_GRAPHS = "deberta-v2", "modernbert", "mpnet", "albert", "electra"
+INPUTS = [PAIR, TEXT, Pair("a dog " * 40, "a man"), Text("a"), Text("the dog runs")]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    root = tmp_path_factory.mktemp("encoders")
+    for family, settings in ENCODERS.items():
+        checkpoint = save_checkpoint(root / "checkpoints" / family, family, SMALL, **settings)
+        export(str(checkpoint), root / family, with_graphs=family in WITH_GRAPHS)
+    return root
+
+
+@pytest.fixture(scope="module")
+def own(root):
+    with (
+        running_server(*(root / family for family in ENCODERS), "--device", "cpu") as server,
+        Client(server.address) as client,
+    ):
+        yield client
+
+
+@pytest.fixture(params=ENCODERS)
+def family(request):
+    return request.param
+
+
+@pytest.fixture
+def peer(root, family):
+    return Peer(root / "checkpoints" / family)
+
+
+def test_logits_match_transformers_in_a_shared_pass(own, family, peer):
+    logits = [prediction.logits for prediction in own.predict(INPUTS, model=family)]
+    np.testing.assert_allclose(logits, [peer.logits(peer.windows(item)) for item in INPUTS], atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["onnx", "torchscript"])
+def test_the_graphs_give_the_same_answers(root, own, backend):
+    with (
+        running_server(*(root / name for name in WITH_GRAPHS), "--backend", backend) as server,
+        Client(server.address) as other,
+    ):
+        for name in WITH_GRAPHS:
+            ours, expected = ([p.logits for p in client.predict(INPUTS, model=name)] for client in (other, own))
+            np.testing.assert_allclose(ours, expected, atol=1e-4)
+            ours, expected = (client.explain(PAIR, model=name, baseline="pad", steps=1) for client in (other, own))
+            assert ours.baseline_score == pytest.approx(expected.baseline_score, abs=1e-4)
+
+
+@pytest.mark.parametrize("baseline", ["mask", "pad", "zero"])
+def test_scores_match_captum_for_callers_who_come_together(own, family, peer, baseline):
+    def scores(item):
+        return token_scores(own.explain(item, model=family, target="red", baseline=baseline, steps=9, levels=["token"]))
+
+    with ThreadPoolExecutor(3) as callers:
+        for item, ours in zip(INPUTS, callers.map(scores, INPUTS[:3]), strict=False):
+            assert relative_error(ours, peer.captum(peer.windows(item), 0, baseline, steps=9)) < 1e-3
+
+
+def test_attentions_and_hidden_states_match_transformers(own, family, peer):
+    states, weights = peer.insides(peer.windows(PAIR)[0])
+    np.testing.assert_allclose(own.attend(PAIR, model=family).weights, weights, atol=1e-5)
+    for layer, expected in enumerate(states):
+        vectors = own.embed([PAIR, TEXT], model=family, level="token", layer=layer)[0].vectors
+        np.testing.assert_allclose(vectors, expected, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["deberta-v2", "modernbert"])
+def test_mixed_precision_reaches_transformers_layers(root, monkeypatch, name):
+    monkeypatch.setattr("igserve.runtime.models.precision.has_products", lambda device, dtype: True)
+    model = ServedModel(Bundle.open(root / name), Settings("cpu", lazy_gradients=True))
+    window = model.reader.read(pb.Input(text=TEXT.text), pb.ReadOptions()).windows[0]
+    path = IntegrationPath(window.filled_with(4), window, np.eye(3)[0], 1)
+    (sample,) = model.probe_lane.compute([Rows(Points(path, np.array([0.5])), 1, len(window))])
+    assert 0 < relative_error(sample.rounded_slopes, sample.slopes) < 0.05
+
+    weights = weakref.ref(next(model._model._cut.parameters()))
+    del model
+    gc.collect()
+    assert weights() is None
+
+
+@pytest.mark.parametrize("name", ["deberta-v2", "modernbert", "albert"])
+def test_a_pre_trained_base_is_fine_tuned_and_exported(root, igserve, tmp_path, name):
+    base = root / "checkpoints" / name
+    hf.AutoModelForMaskedLM.from_pretrained(base).save_pretrained(tmp_path / "base")
+    hf.AutoTokenizer.from_pretrained(base).save_pretrained(tmp_path / "base")
+    (rows := tmp_path / "rows.csv").write_text("text,label\n" + "a dog runs,pet\nthe car,road\n" * 16)
+    flags = (
+        "--train",
+        rows,
+        "--dev",
+        rows,
+        "--learning-rate",
+        0.002,
+        "--epochs",
+        8,
+        "--batch-size",
+        4,
+        "--out",
+        tmp_path / "tuned",
+    )
+    assert "100.0% right on the dev set" in igserve("finetune", "--base", tmp_path / "base", *flags)[1]
+    assert (
+        "in order: pet, road" in igserve("export", tmp_path / "tuned", "--no-graphs", "--out", tmp_path / "bundle")[1]
+    )
+
+
+def test_a_model_that_changes_itself_is_refused(igserve, tmp_path):
+    status, _, complaint = igserve(
+        "export", save_checkpoint(tmp_path / "c", "big_bird", SMALL), "--out", tmp_path / "b"
+    )
+    assert (status, "would depend on earlier calls" in complaint) == (2, True)
+
+
+def test_a_long_context_is_served_as_far_as_memory_allows_and_refused_beyond(tmp_path):
+    checkpoint = save_checkpoint(tmp_path / "checkpoint", "modernbert", SMALL, max_position_embeddings=8192)
+    edit_json(checkpoint / "tokenizer_config.json", model_max_length=8192)
+    export(str(checkpoint), tmp_path / "long", with_graphs=False)
+    peer, fits, longest = Peer(checkpoint), Text("a dog " * 500), Text("a dog " * 4000)
+    with running_server(tmp_path / "long", "--pass-gigabytes", 0.2) as server, Client(server.address) as client:
+        for call in client.explain, client.predict, lambda item: client.attend(item, layers=[0], heads=[0]):
+            with pytest.raises(IgserveError, match="8,002 tokens, and the server has the memory for") as refusal:
+                call(longest)
+            assert refusal.value.code == StatusCode.FAILED_PRECONDITION
+        with pytest.raises(IgserveError, match=r"limit \(attention_bytes\)"):
+            client.attend(longest)
+        e = client.explain(fits, steps=3, target="red", levels=["token"])
+    assert relative_error(token_scores(e), peer.captum(peer.windows(fits, 8192), 0, steps=3)) < 1e-3
+
+
+def test_a_long_row_counts_as_more_than_its_tokens():
+    assert [RowCost(hidden_size=768).tokens(length) for length in (30, 512, 4096)] == [30, 512, 2 * 4096]
