@@ -46,6 +46,8 @@ class ServedModel:
         self._model = load_model(self.manifest, bundle.read, self.device, has_graphs)
 
         name = "torch" if settings.backend == "auto" else settings.backend
+        if name != "torch" and settings.predict_precision != "float32":
+            raise UnsupportedError(f"only the torch backend predicts in half precision, and {name} was asked for")
         dtype = self.precisions.dtypes[self.precisions.named(settings.predict_precision)].backward
         self._backend = open_backend(name, bundle.read, self._model, shape, dtype)
         name += "" if settings.predict_precision == "float32" else f"-{settings.predict_precision}"

@@ -28,8 +28,7 @@ class Backend(Protocol):
 def open_backend(
     name: str, read: ReadFile, model: Model, shape: Architecture, dtype: torch.dtype = torch.float32
 ) -> Backend:
-    if name != "torch" and dtype != torch.float32:
-        raise UnsupportedError(f"only the torch backend predicts in half precision, and {name} was asked for")
+    """Only the torch backend takes a `dtype`."""
     match name:
         case "onnx":
             return OnnxBackend(read, model.device)
