@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
-from benchmarks.data import Workbench
+from benchmarks.data import DEBERTA, Workbench
 from igserve.client import Input
 from igserve.client.inputs import to_message
 from igserve.export.description import Policy
@@ -23,7 +23,7 @@ from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
 MODELS = {"bert": "bert-nli", "mini": "cross-encoder/nli-MiniLM2-L6-H768", "page": "markuplm-pages"}
-MODELS["long"] = MODELS["page"]
+MODELS |= {"long": MODELS["page"], "deberta": DEBERTA}
 _TOLERANCE = 0.005  # on a sum of bounds, each some ten times its panel's error
 _MOST_POINTS = 700
 
@@ -67,6 +67,7 @@ SETS = [
     InputSet("tune", "page", "zero", 4),
     InputSet("test", "bert", "mask", 60),
     InputSet("test", "mini", "mask", 40, seed=1),
+    InputSet("test", "deberta", "mask", 20, seed=1),
     InputSet("test", "page", "mask", 12),
     InputSet("test", "long", "mask", 1, seed=2),
     InputSet("test", "bert", "zero", 15),

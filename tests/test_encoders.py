@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 import transformers as hf
 from grpc import StatusCode
 
@@ -170,3 +171,29 @@ def test_a_long_context_is_served_as_far_as_memory_allows_and_refused_beyond(tmp
 
 def test_a_long_row_counts_as_more_than_its_tokens():
     assert [RowCost(hidden_size=768).tokens(length) for length in (30, 512, 4096)] == [30, 512, 2 * 4096]
+
+
+@pytest.mark.parametrize(("family", "settings"), [("xlm-roberta", {}), ("longformer", {"attention_window": 512})])
+def test_the_memory_estimate_holds_for_a_long_row_in_any_precision(tmp_path, monkeypatch, family, settings):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)  # where float32 attention keeps less than mixed does
+    monkeypatch.setattr("igserve.runtime.models.precision.has_products", lambda device, dtype: True)
+    checkpoint = save_checkpoint(tmp_path / "c", family, SMALL, max_position_embeddings=2050, **settings)
+    edit_json(checkpoint / "tokenizer_config.json", model_max_length=2048)
+    export(str(checkpoint), tmp_path / "long", with_graphs=False)
+    model = ServedModel(Bundle.open(tmp_path / "long"), Settings("cpu", lazy_gradients=True))
+    window, kept = model.reader.filler_window(2048), {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        model._differentiate(model.gradient_lanes[pb.PRECISION_MIXED], window, 1)
+    needed = sum(tensor.untyped_storage().nbytes() for tensor in kept.values())
+    assert needed < model._memory_needs[1].gradient[-1] < 10 * needed
+
+
+def test_a_model_whose_embeddings_depend_on_the_length_is_never_padded(tmp_path):
+    settings = {"token_dropout": True, "mask_token_id": 4, "position_embedding_type": "rotary"}
+    exported = export(str(save_checkpoint(tmp_path / "c", "esm", SMALL, **settings)), tmp_path / "esm")
+    assert (exported.manifest.architecture.ignores_padding, "padding changes" in exported.notes[0]) == (False, True)

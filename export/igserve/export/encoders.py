@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import torch
 from safetensors.torch import save_file
@@ -31,11 +31,12 @@ class Encoder(Protocol):
 
 def encoder_of(checkpoint: Checkpoint) -> Encoder:
     kind = _Packed if families.is_packed(checkpoint.model.config) else _InTransformers
-    return kind(checkpoint.model, has_head=bool(checkpoint.labels))
+    return kind(checkpoint)
 
 
 class _Packed:
-    def __init__(self, model: Any, has_head: bool) -> None:
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        model, has_head = checkpoint.model, bool(checkpoint.labels)
         self.architecture, self._weights = (
             families.architecture_of(model, has_head),
             families.weights_of(model, has_head),
@@ -50,10 +51,11 @@ class _Packed:
 
 
 class _InTransformers:
-    def __init__(self, model: Any, has_head: bool) -> None:
-        self._model, self._cut, self._has_head = model, CutClassifier(model), has_head
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self._model = model = checkpoint.model
+        self._cut, self._has_head = CutClassifier(model), bool(checkpoint.labels)
         try:
-            self.architecture = self._observe()
+            self.architecture = self._observe(checkpoint.tokenizer.mask_token_id or 0)
         except Exception as error:  # of any kind, from a model that wants more than token ids, or is built otherwise
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise ExportError(f"a {model.config.model_type} model cannot be served: {cause}") from error
@@ -74,10 +76,11 @@ class _InTransformers:
         return _Embed(self._cut), _Encode(self._cut, self._has_head)
 
     @torch.no_grad()
-    def _observe(self) -> Architecture:
+    def _observe(self, mask_id: int) -> Architecture:
         """Families name their sizes in many ways, and not all give their weights, or mask their padding."""
         model, length = self._model, 9
         ids, mask = torch.arange(5, 5 + 2 * length)[None], (torch.arange(2 * length) < length).long()[None]
+        ids[0, 1] = mask_id  # as in a baseline; ESM scales its embeddings by the share of these
         usual, modules = model.config._attn_implementation, list(model.modules())
         model.set_attn_implementation("eager")
         short, padded = (

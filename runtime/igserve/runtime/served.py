@@ -7,6 +7,7 @@ from functools import partial
 
 import numpy as np
 
+from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.path import IntegrationPath, Points
 from igserve.runtime.backends.backend import open_backend
 from igserve.runtime.backends.in_torch import TorchBackend
@@ -20,7 +21,13 @@ from igserve.runtime.lanes.gradients import GradientLane
 from igserve.runtime.lanes.hidden import HiddenLane
 from igserve.runtime.models.device import choose_device, token_budget
 from igserve.runtime.models.loading import load_model
-from igserve.runtime.models.memory import MEASURED_LENGTHS, LongestRows, longest_rows, memory_for_a_pass
+from igserve.runtime.models.memory import (
+    MEASURED_LENGTHS,
+    MemoryNeeds,
+    kept_for_backward,
+    memory_for_a_pass,
+    memory_needs,
+)
 from igserve.runtime.models.precision import PrecisionPolicy
 from igserve.runtime.scheduling.forecast import TokenForecast
 from igserve.runtime.scheduling.row_cost import USUAL_LENGTH, RowCost
@@ -61,6 +68,7 @@ class ServedModel:
         # A thread keeps its team of OpenMP workers until it ends, and a second team slows every pass by a third.
         with ThreadPoolExecutor(1) as passing_thread:
             budget = passing_thread.submit(self._open_lanes).result()
+            self._memory_needs = passing_thread.submit(self._measure_memory).result()
         log.info(
             "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
             *(self.name, self.manifest.family, self.device, name, settings.precision, budget),
@@ -74,6 +82,29 @@ class ServedModel:
     @property
     def main_level(self) -> pb.Level:
         return pb.LEVEL_NODE if self.manifest.inputs.pages else pb.LEVEL_WORD
+
+    def limit_long_rows(self) -> None:
+        """To the memory that is free now, so it comes after every model has loaded."""
+        if not self._memory_needs:
+            return
+        (exact, half), gigabytes = self._memory_needs, self._settings.pass_gigabytes
+        memory = gigabytes * 1e9 if gigabytes else memory_for_a_pass(self.device)
+
+        def cost(needs: Floats, purpose: str) -> RowCost:
+            return RowCost(self.manifest.architecture.hidden_size, int((needs <= memory).sum()), purpose)
+
+        forward = (exact if self._settings.predict_precision == "float32" else half).forward
+        for lane in self._forward_lane, *self.hidden_lanes:
+            lane.row_cost = cost(forward, "a forward pass")
+        self.attention_lane.row_cost = cost(exact.attention, "attention weights")
+        for gradient_lane in *self.gradient_lanes.values(), self.probe_lane:
+            gradient_lane.row_cost = cost(half.gradient, "gradients in half precision")
+        self.gradient_lanes[pb.PRECISION_FLOAT32].row_cost = cost(exact.gradient, "gradients")
+        default = self.gradient_lanes[self.precisions.for_rule(pb.PRECISION_UNSPECIFIED, is_adaptive=True)]
+        longest = [lane.row_cost.longest for lane in (self._forward_lane, self.attention_lane, default)]
+        log.info(
+            "in %.3g GB, %s can predict on %d tokens, attend on %d and explain %d", memory / 1e9, self.name, *longest
+        )
 
     def warm_up(self) -> float:
         """Runs what default calls run, and gives the forward pass's seconds for a token. If this fails a second time,
@@ -114,27 +145,23 @@ class ServedModel:
         pace = min(self._forward(window, rows), self.warm_up())  # the first is slow
         if rows > 1:
             pace = min(pace, self._forward(window, rows))
-        size, longest = self.manifest.architecture.hidden_size, self._longest_rows()
-        self._forward_lane.open(budget, pace, RowCost(size, longest.forward, "a prediction"))
-        self.attention_lane.open(budget, pace, RowCost(size, longest.attention, "attention weights"))
-        for hidden_lane in self.hidden_lanes:
-            hidden_lane.open(budget, pace, RowCost(size, longest.forward, "hidden states"))
-        for lane in (*self.gradient_lanes.values(), self.probe_lane):
-            lane.open(budget, _GRADIENT_COST * pace, RowCost(size, longest.gradient, "gradients"))
+        for lane in (self._forward_lane, self.attention_lane, *self.hidden_lanes):
+            lane.open(budget, pace)
+        for gradient_lane in (*self.gradient_lanes.values(), self.probe_lane):
+            gradient_lane.open(budget, _GRADIENT_COST * pace)
         return budget
 
-    def _longest_rows(self) -> LongestRows:
-        length, gigabytes = self.manifest.inputs.max_length, self._settings.pass_gigabytes
-        if length <= USUAL_LENGTH or self._has_cuda_graphs:  # whose attention takes linear memory
-            return LongestRows(length, length, length)
+    def _measure_memory(self) -> list[MemoryNeeds]:
+        """In float32, and with any half precision. Nothing is measured for a model of the usual length."""
+        shape, length = self.manifest.architecture, self.manifest.inputs.max_length
+        if length <= USUAL_LENGTH:
+            return []
         windows = [self.reader.filler_window(each) for each in MEASURED_LENGTHS]
-        memory = gigabytes * 1e9 if gigabytes else memory_for_a_pass(self.device)
-        uses_graphs = not isinstance(self._backend, TorchBackend)
-        longest = longest_rows(self._model, self.manifest.architecture, windows, length, memory, uses_graphs)
-        log.info(
-            "in %.3g GB, %s can predict on %d tokens, attend on %d and explain %d", memory / 1e9, self.name, *longest
-        )
-        return longest
+        measure = partial(kept_for_backward, self._model, shape.layers, windows, length)
+        exact = np.zeros(length) if self._has_cuda_graphs else measure(half=False)  # their attention is linear
+        has_half = len(self.gradient_lanes) > 1 and not self._has_cuda_graphs
+        both = exact, np.maximum(exact, measure(half=True)) if has_half else exact
+        return [memory_needs(shape, kept, uses_graphs=not isinstance(self._backend, TorchBackend)) for kept in both]
 
     def _forward(self, window: Window, rows: int) -> float:
         """Gives the seconds for a token."""

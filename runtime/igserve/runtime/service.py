@@ -49,6 +49,8 @@ class Service:
             if count > 1:
                 raise BundleError(f"{count} bundles are named {name}; a model's name is its folder's")
         self._models = {bundle.name: ServedModel(bundle, settings) for bundle in bundles}
+        for model in self._models.values():
+            model.limit_long_rows()
         self._readers = ReaderPool({name: model.reader for name, model in self._models.items()})
         self._admission = Admission(settings.queue_seconds)
         self._scheduler = Scheduler([model.warm_up for model in self._models.values()])

@@ -33,6 +33,8 @@ def open_backend(
         case "onnx":
             return OnnxBackend(read, model.device)
         case "torchscript":
+            if shape.runs_in_transformers and model.device.type != "cpu":  # their traces name the device
+                raise UnsupportedError("this model's TorchScript graphs run only on a CPU: choose another backend")
             return TorchScriptBackend(read, model.device)
         case "torch":
             return TorchBackend(model, shape.layers, dtype)

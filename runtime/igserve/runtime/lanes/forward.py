@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from igserve.runtime.arrays import Floats
 from igserve.runtime.backends.backend import Backend
 from igserve.runtime.inputs.window import Window
-from igserve.runtime.scheduling.row_cost import RowCost
 from igserve.runtime.scheduling.scheduler import Lane, Rows
 
 
@@ -14,8 +13,8 @@ class ForwardLane(Lane[Window, Floats]):
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
 
-    def open(self, token_budget: int, seconds_per_token: float, row_cost: RowCost | None = None) -> None:
-        super().open(token_budget, seconds_per_token, row_cost)
+    def open(self, token_budget: int, seconds_per_token: float) -> None:
+        super().open(token_budget, seconds_per_token)
         self.best_seconds_per_token = seconds_per_token
 
     def compute(self, batch: Sequence[Rows[Window]]) -> Sequence[Floats]:

@@ -1,4 +1,4 @@
-"""The longest row that each kind of pass has the memory for. A CPU's process is killed when it has too little, so on a
+"""The memory that each kind of pass needs for a long row. A CPU's process is killed when it has too little, so on a
 model with a long context this must be known beforehand."""
 
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ import psutil
 import torch
 from torch import Tensor
 
+from igserve.runtime.arrays import Floats
 from igserve.runtime.bundle.manifest import Architecture
 from igserve.runtime.inputs.window import Window, pack
 from igserve.runtime.models.model import Block, Model, Pass
@@ -23,10 +24,12 @@ _CONTAINER_FILES = ("memory.max", "memory.current"), ("memory/memory.limit_in_by
 _LAYERS_ALIVE = 4  # a forward pass, or the way back, holds temporaries of about so many layers' worth
 
 
-class LongestRows(NamedTuple):
-    forward: int
-    attention: int
-    gradient: int
+class MemoryNeeds(NamedTuple):
+    """In bytes, for each length from 1."""
+
+    forward: Floats
+    attention: Floats
+    gradient: Floats
 
 
 def memory_for_a_pass(device: torch.device) -> float:
@@ -40,31 +43,38 @@ def memory_for_a_pass(device: torch.device) -> float:
     return _SHARE_OF_FREE_MEMORY * float(min(free))
 
 
-def longest_rows(
-    model: Model, shape: Architecture, windows: Sequence[Window], max_length: int, memory: float, uses_graphs: bool
-) -> LongestRows:
-    """From what autograd keeps for three short windows, which is a quadratic in their length."""
-    kept = [model.run(Pass(_kept_bytes, shape.layers, [Block(1, len(w))], *zip(pack([w]))))[0] for w in windows]
+def kept_for_backward(model: Model, depth: int, windows: Sequence[Window], max_length: int, half: bool) -> Floats:
+    """For each length: what autograd keeps. It is a quadratic, found from three short windows."""
+    setting = depth, torch.bfloat16 if half else torch.float32  # in half precision, attention takes another way
+    kept = [model.run(Pass(_kept_bytes, setting, [Block(1, len(w))], *zip(pack([w]))))[0][0] for w in windows]
     lengths = np.arange(1, max_length + 1, dtype=float)
-    all_layers = np.polyval(np.polyfit([*map(len, windows)], np.concatenate(kept), 2).clip(0), lengths)
+    fitted = np.polyval(np.polyfit([*map(len, windows)], kept, 2).clip(0), lengths)
+    needs: Floats = np.maximum(fitted, kept[-1] * lengths / len(windows[-1]))  # some families pad all three alike
+    return needs
+
+
+def memory_needs(shape: Architecture, kept: Floats, uses_graphs: bool) -> MemoryNeeds:
+    lengths = np.arange(1, len(kept) + 1, dtype=float)
     states, weights = 4 * shape.hidden_size * lengths, 4 * shape.heads * lengths**2  # of one layer, in float32
-    temporaries = _LAYERS_ALIVE * all_layers / shape.layers
-    needs = (
-        temporaries + shape.layers * states + uses_graphs * _LAYERS_ALIVE * weights,
-        temporaries + (shape.layers + _LAYERS_ALIVE) * weights,
-        temporaries + all_layers,
+    temporaries = _LAYERS_ALIVE * kept / shape.layers
+    return MemoryNeeds(
+        forward=temporaries + shape.layers * states + uses_graphs * _LAYERS_ALIVE * weights,
+        attention=temporaries + (shape.layers + _LAYERS_ALIVE) * weights,
+        gradient=temporaries + kept,
     )
-    return LongestRows(*(int((need <= memory).sum()) for need in needs))
 
 
-def _kept_bytes(model: Model, depth: int, batch: Any, tokens: Tensor, xpaths: Tensor) -> list[Tensor]:
+def _kept_bytes(
+    model: Model, setting: tuple[int, torch.dtype], batch: Any, tokens: Tensor, xpaths: Tensor
+) -> list[Tensor]:
+    depth, backward = setting
     kept: dict[int, Any] = {}
 
     def keep(tensor: Tensor) -> None:
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()  # alive, so that no address comes twice
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: torch.empty(0)):
-        model.hidden_states(model.embed(tokens, xpaths).requires_grad_(), batch, Arithmetic(), depth)
+        model.hidden_states(model.embed(tokens, xpaths).requires_grad_(), batch, Arithmetic(backward=backward), depth)
     total = sum(storage.nbytes() for storage in kept.values())
     kept.clear()
     return [torch.tensor([total], dtype=torch.float64)]

@@ -77,7 +77,7 @@ class _Explanation:
         self._started = time.monotonic()
         self._stop_at = self._started + (deadline - self._started) * (1 - _REPLY_SHARE) - _REPLY_SECONDS
         self._model.gradient_lanes[options.precision].row_cost.check(max(map(len, reading.windows)))
-        least = options.least_seconds(len(reading.is_content))
+        least = options.least_seconds([len(window) for window in reading.windows])
         if self._started + least > deadline:
             raise self._out_of_time(f"it takes at least {least:.3g} s, and {deadline - self._started:.3g} s are left")
 

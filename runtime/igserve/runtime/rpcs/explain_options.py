@@ -68,10 +68,12 @@ class ExplainOptions:
             self.most_steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
         )
 
-    def least_seconds(self, tokens: int) -> float:
+    def least_seconds(self, lengths: Sequence[int]) -> float:
         """A lower bound: both ends go forward, and a step includes a forward pass of its own."""
         step_cost = 1 if self._model.precisions.dtypes[self.precision].forward == torch.float32 else 0.1
-        return self._model.forward_lane().best_seconds_per_token * tokens * (2 + self.fewest_steps * step_cost)
+        lane = self._model.forward_lane()
+        tokens = sum(length + lane.row_cost.tokens(length) for length in lengths) / 2  # half of a long row's excess
+        return lane.best_seconds_per_token * tokens * (2 + self.fewest_steps * step_cost)
 
     def make_rule(self, paths: Sequence[IntegrationPath]) -> Rule:
         if self.tolerance is None:

@@ -46,9 +46,9 @@ class Rows(NamedTuple, Generic[Item]):
 class Lane(ABC, Generic[Item, Result]):
     """One kind of pass on one model. Only rows of one lane can share a pass."""
 
-    def open(self, token_budget: int, seconds_per_token: float, row_cost: RowCost | None = None) -> None:
+    def open(self, token_budget: int, seconds_per_token: float) -> None:
         """Comes before its first job."""
-        self.row_cost = row_cost or RowCost()
+        self.row_cost = RowCost()
         self.token_budget = token_budget
         self.tokens_that_fit = float(token_budget)  # fewer, for a while, after a pass was too large
         self.seconds_per_token = seconds_per_token  # of late
