@@ -22,6 +22,8 @@ from igserve.v1 import explainer_pb2 as pb
 
 PAGE_MODEL = "markuplm-pages"
 HUB_MODELS = ("cross-encoder/nli-MiniLM2-L6-H768", "distilbert/distilbert-base-uncased-finetuned-sst-2-english")
+OTHER_ENCODERS = DEBERTA, *WITH_A_NEW_HEAD
+MODELS = PAGE_MODEL, "bert-nli", *HUB_MODELS, *OTHER_ENCODERS
 
 Finding = tuple[str, float, float]  # what, the measured difference, and the most allowed
 
@@ -63,15 +65,16 @@ def model_outputs(
         yield f"{name}: 50-step scores against Captum, worst of {explained}", max(errors), 0.005
 
 
-def findings(bench: Workbench, extra_pages: Sequence[Path]) -> Iterator[Finding]:
-    all_nodes = bench.bundle(PAGE_MODEL, "-all", policy=Policy(nodes="all"))
-    extra = [Page(file.read_text("utf-8-sig", errors="replace")) for file in extra_pages]
-    yield page_tensors(bench, all_nodes, bench.pages("test", 1000 if bench.data else 5) + extra)
-    yield from model_outputs(bench, PAGE_MODEL, all_nodes, bench.pages("train", 6, seed=3), explained=2)
-    for name in "bert-nli", *HUB_MODELS:
-        yield from model_outputs(bench, name, bench.bundle(name), bench.pairs("test", 100, seed=3), explained=10)
-    for name in DEBERTA, *WITH_A_NEW_HEAD:
-        yield from model_outputs(bench, name, bench.bundle(name), bench.pairs("test", 30, seed=3), explained=3)
+def findings(bench: Workbench, names: Sequence[str], extra_pages: Sequence[Path]) -> Iterator[Finding]:
+    for name in names:
+        if name == PAGE_MODEL:
+            all_nodes = bench.bundle(name, "-all", policy=Policy(nodes="all"))
+            extra = [Page(file.read_text("utf-8-sig", errors="replace")) for file in extra_pages]
+            yield page_tensors(bench, all_nodes, bench.pages("test", 1000 if bench.data else 5) + extra)
+            yield from model_outputs(bench, name, all_nodes, bench.pages("train", 6, seed=3), explained=2)
+        else:
+            pairs, explained = (30, 3) if name in OTHER_ENCODERS else (100, 10)
+            yield from model_outputs(bench, name, bench.bundle(name), bench.pairs("test", pairs, seed=3), explained)
 
 
 def report(results: Iterator[Finding]) -> None:
@@ -87,9 +90,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     Workbench.add_arguments(parser)
     parser.add_argument("--pages", nargs="+", type=Path, default=[], help="more pages to compare, in UTF-8")
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
     arguments = parser.parse_args()
     transformers.logging.disable_progress_bar()
-    report(findings(Workbench.from_arguments(arguments), arguments.pages))
+    report(findings(Workbench.from_arguments(arguments), arguments.only, arguments.pages))
 
 
 if __name__ == "__main__":

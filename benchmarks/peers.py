@@ -23,7 +23,7 @@ def relative_error(scores: Sequence[float], reference: Sequence[float]) -> float
 
 
 class _PassThrough(nn.Module):
-    def forward(self, *_: Any, inputs_embeds: Tensor, **__: Any) -> Tensor:
+    def forward(self, input_ids: None, inputs_embeds: Tensor, *_: Any, **__: Any) -> Tensor:
         return inputs_embeds
 
 

@@ -4,6 +4,7 @@ import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ from igserve.runtime.models.memory import (
 from igserve.runtime.models.precision import PrecisionPolicy
 from igserve.runtime.scheduling.forecast import TokenForecast
 from igserve.runtime.scheduling.row_cost import USUAL_LENGTH, RowCost
-from igserve.runtime.scheduling.scheduler import Rows
+from igserve.runtime.scheduling.scheduler import Lane, Rows
 from igserve.runtime.settings import Settings
 from igserve.v1 import explainer_pb2 as pb
 
@@ -63,6 +64,7 @@ class ServedModel:
         self._forward_lane, self.attention_lane = ForwardLane(self._backend), AttentionLane(self._model)
         inner_layers = [TorchBackend(self._model, depth) for depth in range(shape.layers)]
         self.hidden_lanes = [HiddenLane(backend) for backend in (*inner_layers, self._backend)]
+        self._forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, *self.hidden_lanes]
         self.gradient_lanes = {p: GradientLane(self._model, dtypes) for p, dtypes in self.precisions.dtypes.items()}
         self.probe_lane = GradientLane(self._model, *self.precisions.probed)
         # A thread keeps its team of OpenMP workers until it ends, and a second team slows every pass by a third.
@@ -94,7 +96,7 @@ class ServedModel:
             return RowCost(self.manifest.architecture.hidden_size, int((needs <= memory).sum()), purpose)
 
         forward = (exact if self._settings.predict_precision == "float32" else half).forward
-        for lane in self._forward_lane, *self.hidden_lanes:
+        for lane in self._forward_lanes:
             lane.row_cost = cost(forward, "a forward pass")
         self.attention_lane.row_cost = cost(exact.attention, "attention weights")
         for gradient_lane in *self.gradient_lanes.values(), self.probe_lane:
@@ -145,7 +147,8 @@ class ServedModel:
         pace = min(self._forward(window, rows), self.warm_up())  # the first is slow
         if rows > 1:
             pace = min(pace, self._forward(window, rows))
-        for lane in (self._forward_lane, self.attention_lane, *self.hidden_lanes):
+        self.attention_lane.open(budget, pace)
+        for lane in self._forward_lanes:
             lane.open(budget, pace)
         for gradient_lane in (*self.gradient_lanes.values(), self.probe_lane):
             gradient_lane.open(budget, _GRADIENT_COST * pace)
