@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import gc
 import json
 import random
 import statistics
@@ -110,7 +111,9 @@ def flood(bench: Workbench) -> Iterator[Finding]:
         traffic = Traffic(Connection(server.address), [(1, predicts)])
         peak = len(await traffic.closed_loop(32, Bounds(5, 10**6))) / 5
         rate = min(10 * peak, _FASTEST_SENDING)
+        gc.disable()  # a full collection in the sender, with Torch loaded, would count as the server's delay
         samples = await traffic.open_loop(rate, Bounds(_FLOOD_SECONDS, 10**6))
+        gc.enable()
         await traffic.close()
         return peak, rate, samples
 
