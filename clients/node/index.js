@@ -59,6 +59,11 @@ export class Client {
     }
   }
 
+  // An answer for each of `inputs`, with an `explanation` or an `error`.
+  explainMany({ inputs, ...request }, options = {}) {
+    return this.#stub.ExplainMany({ request, inputs }, this.#metadata, options).toArray();
+  }
+
   // `weights` is `{ shape, values }`, with the values in a Float32Array.
   async attend(request, options = {}) {
     return join(await this.#stub.Attend(request, this.#metadata, options).toArray(), "weights");

@@ -30,7 +30,7 @@ class Exported(NamedTuple):
     predictions: dict[str, str]  # a few inputs' labels, by their first windows
     markers: list[str]
     unserved_head: str | None
-    notes: list[str]  # on the graphs
+    notes: list[str]  # on the graphs, and on the secant rule
 
 
 def export(
@@ -62,9 +62,12 @@ def export(
         (folder / TOKENIZER).write_text(serving_json(checkpoint.tokenizer), "utf-8")
         encoder.save(folder)
         parity = Parity(folder, manifest, [case for cases in checked for case in cases])
-        differences = {"torch": parity.of_backend("torch")}
+        differences, notes = {"torch": parity.of_backend("torch")}, []
         if manifest.labels:
             differences["gradients"] = parity.of_gradients(oracle)
+            shortfall, refusal = parity.of_secants()
+            differences |= {"secants": shortfall} if shortfall else {}
+            notes += [f"{refusal[0].upper()}{refusal[1:]}."] if refusal else []
 
         graphs = Graphs(folder, manifest, parity.of_backend)
         if with_graphs:
@@ -76,4 +79,4 @@ def export(
 
     shown = [cases[0] for cases in checked[: min(len(readable), _SAMPLES_SHOWN)] if manifest.labels]
     predictions = {case.name: manifest.labels[int(case.logits.argmax())] for case in shown}
-    return Exported(manifest, predictions, markers, checkpoint.unserved_head, graphs.notes)
+    return Exported(manifest, predictions, markers, checkpoint.unserved_head, graphs.notes + notes)

@@ -13,7 +13,8 @@ from igserve.export.errors import ExportError, MismatchError
 from igserve.export.oracle import Ids, Oracle
 from igserve.export.samples import Sample
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points, baseline_of
+from igserve.runtime.attribution.secant import Intervals, refusal_of
 from igserve.runtime.backends.backend import Backend, open_backend
 from igserve.runtime.backends.padded import PaddedBackend
 from igserve.runtime.bundle.manifest import Manifest
@@ -21,6 +22,7 @@ from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.window import ID_NAMES, Window
 from igserve.runtime.lanes.gradients import GradientLane
+from igserve.runtime.lanes.secants import KeptBaseline, SecantLane
 from igserve.runtime.models.loading import load_model
 from igserve.runtime.models.precision import Dtypes
 from igserve.runtime.scheduling.scheduler import Rows
@@ -88,6 +90,23 @@ class Parity:
             if not differences[-1] <= _GRADIENT_TOLERANCE:
                 raise MismatchError(f"the gradients differ from transformers' by {differences[-1]:.2%} on {case.name}")
         return max(differences)
+
+    def of_secants(self) -> tuple[float, str | None]:
+        """How far the secant rule's scores are from adding up, at most; and why the rule is refused, if it is."""
+        lane, special = SecantLane(self._model, torch.float32, KeptBaseline(0)), self._manifest.inputs.special
+        windows, target = (
+            [case.window for case in self._cases[:_BATCH_SIZE]],
+            np.cos(np.arange(len(self._manifest.labels))),
+        )
+        if missing := lane.missing_operators(windows[0]):
+            return 0, refusal_of(missing, 0)  # the server finds them again, and a later one may have their secants
+        baseline = pb.BASELINE_PAD if special.mask is None else pb.BASELINE_MASK
+        items = [
+            Intervals(baseline_of(w, baseline, special), w, np.array([[0.0, 1.0]]), lambda _: target) for w in windows
+        ]
+        secants = lane.compute([Rows(item, 1, len(item.window)) for item in items])
+        shortfall = float(np.nan_to_num([secant.shortfall() for secant in secants], nan=1).max())
+        return shortfall, refusal_of([], shortfall)
 
     def _read(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()

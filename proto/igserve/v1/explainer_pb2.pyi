@@ -22,6 +22,7 @@ class Rule(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     RULE_RIEMANN_MIDDLE: _ClassVar[Rule]
     RULE_RIEMANN_TRAPEZOID: _ClassVar[Rule]
     RULE_ADAPTIVE: _ClassVar[Rule]
+    RULE_SECANT: _ClassVar[Rule]
 
 class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -55,6 +56,7 @@ RULE_RIEMANN_RIGHT: Rule
 RULE_RIEMANN_MIDDLE: Rule
 RULE_RIEMANN_TRAPEZOID: Rule
 RULE_ADAPTIVE: Rule
+RULE_SECANT: Rule
 PRECISION_UNSPECIFIED: Precision
 PRECISION_FLOAT32: Precision
 PRECISION_BFLOAT16: Precision
@@ -397,6 +399,24 @@ class ExplainResponse(_message.Message):
     absolute_total: float
     def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., absolute_total: _Optional[float] = ...) -> None: ...
 
+class ExplainManyRequest(_message.Message):
+    __slots__ = ("request", "inputs")
+    REQUEST_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    request: ExplainRequest
+    inputs: _containers.RepeatedCompositeFieldContainer[Input]
+    def __init__(self, request: _Optional[_Union[ExplainRequest, _Mapping]] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ...) -> None: ...
+
+class ExplainManyResponse(_message.Message):
+    __slots__ = ("index", "explanation", "error")
+    INDEX_FIELD_NUMBER: _ClassVar[int]
+    EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    index: int
+    explanation: ExplainResponse
+    error: ItemError
+    def __init__(self, index: _Optional[int] = ..., explanation: _Optional[_Union[ExplainResponse, _Mapping]] = ..., error: _Optional[_Union[ItemError, _Mapping]] = ...) -> None: ...
+
 class ExplainStreamRequest(_message.Message):
     __slots__ = ("request",)
     REQUEST_FIELD_NUMBER: _ClassVar[int]
@@ -412,12 +432,14 @@ class ExplainStreamResponse(_message.Message):
     def __init__(self, progress: _Optional[_Union[Progress, _Mapping]] = ..., explanation: _Optional[_Union[ExplainResponse, _Mapping]] = ...) -> None: ...
 
 class Progress(_message.Message):
-    __slots__ = ("fraction_done", "seconds_left")
+    __slots__ = ("fraction_done", "seconds_left", "secant_seconds")
     FRACTION_DONE_FIELD_NUMBER: _ClassVar[int]
     SECONDS_LEFT_FIELD_NUMBER: _ClassVar[int]
+    SECANT_SECONDS_FIELD_NUMBER: _ClassVar[int]
     fraction_done: float
     seconds_left: float
-    def __init__(self, fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ...) -> None: ...
+    secant_seconds: float
+    def __init__(self, fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., secant_seconds: _Optional[float] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ("shape", "dtype", "data")

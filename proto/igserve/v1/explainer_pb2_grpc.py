@@ -49,6 +49,11 @@ class ExplainerServiceStub(object):
                 request_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainResponse.FromString,
                 _registered_method=True)
+        self.ExplainMany = channel.unary_stream(
+                '/igserve.v1.ExplainerService/ExplainMany',
+                request_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainManyRequest.SerializeToString,
+                response_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainManyResponse.FromString,
+                _registered_method=True)
         self.ExplainStream = channel.unary_stream(
                 '/igserve.v1.ExplainerService/ExplainStream',
                 request_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainStreamRequest.SerializeToString,
@@ -92,7 +97,14 @@ class ExplainerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Explain(self, request, context):
-        """Attributes one logit, or the difference of two, to the input with Integrated Gradients.
+        """Attributes one logit, or the difference of two, to the input, by Integrated Gradients or the secant rule.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ExplainMany(self, request, context):
+        """Explain, for each input in order. A bad input gets an error of its own, and the rest go on.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -144,6 +156,11 @@ def add_ExplainerServiceServicer_to_server(servicer, server):
                     servicer.Explain,
                     request_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainRequest.FromString,
                     response_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainResponse.SerializeToString,
+            ),
+            'ExplainMany': grpc.unary_stream_rpc_method_handler(
+                    servicer.ExplainMany,
+                    request_deserializer=igserve_dot_v1_dot_explainer__pb2.ExplainManyRequest.FromString,
+                    response_serializer=igserve_dot_v1_dot_explainer__pb2.ExplainManyResponse.SerializeToString,
             ),
             'ExplainStream': grpc.unary_stream_rpc_method_handler(
                     servicer.ExplainStream,
@@ -230,6 +247,33 @@ class ExplainerService(object):
             '/igserve.v1.ExplainerService/Explain',
             igserve_dot_v1_dot_explainer__pb2.ExplainRequest.SerializeToString,
             igserve_dot_v1_dot_explainer__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ExplainMany(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/igserve.v1.ExplainerService/ExplainMany',
+            igserve_dot_v1_dot_explainer__pb2.ExplainManyRequest.SerializeToString,
+            igserve_dot_v1_dot_explainer__pb2.ExplainManyResponse.FromString,
             options,
             channel_credentials,
             insecure,

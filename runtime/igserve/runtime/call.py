@@ -16,7 +16,7 @@ class Outcome:
     stage_seconds: dict[str, float] = field(default_factory=dict)  # parse, queue and compute
     item_errors: dict[str, int] = field(default_factory=dict)  # inputs that failed alone, by the name of their code
     evaluations: int = 0
-    converged: bool | None = None
+    unconverged: int = 0  # explanations
 
 
 @dataclass

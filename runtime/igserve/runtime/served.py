@@ -10,6 +10,7 @@ import numpy as np
 
 from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.path import IntegrationPath, Points
+from igserve.runtime.attribution.secant import refusal_of
 from igserve.runtime.backends.backend import open_backend
 from igserve.runtime.backends.in_torch import TorchBackend
 from igserve.runtime.bundle.files import TOKENIZER, Bundle
@@ -20,6 +21,7 @@ from igserve.runtime.lanes.attention import AttentionLane
 from igserve.runtime.lanes.forward import ForwardLane
 from igserve.runtime.lanes.gradients import GradientLane
 from igserve.runtime.lanes.hidden import HiddenLane
+from igserve.runtime.lanes.secants import KeptBaseline, SecantLane
 from igserve.runtime.models.device import choose_device, token_budget
 from igserve.runtime.models.loading import load_model
 from igserve.runtime.models.memory import (
@@ -38,7 +40,7 @@ from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-_GRADIENT_COST = 2  # in forward passes
+_GRADIENT_COST, _SECANT_COST = 2, 3  # in forward passes
 
 
 class ServedModel:
@@ -66,11 +68,14 @@ class ServedModel:
         self.hidden_lanes = [HiddenLane(backend) for backend in (*inner_layers, self._backend)]
         self._forward_lanes: list[Lane[Any, Any]] = [self._forward_lane, *self.hidden_lanes]
         self.gradient_lanes = {p: GradientLane(self._model, dtypes) for p, dtypes in self.precisions.dtypes.items()}
-        self.probe_lane = GradientLane(self._model, *self.precisions.probed)
+        exact, kept = self.precisions.exact_forward, KeptBaseline(self.manifest.inputs.max_length)
+        self.probe_lane = GradientLane(self._model, *exact.values())
+        self.secant_lanes = {p: SecantLane(self._model, dtypes.backward, kept) for p, dtypes in exact.items()}
         # A thread keeps its team of OpenMP workers until it ends, and a second team slows every pass by a third.
         with ThreadPoolExecutor(1) as passing_thread:
             budget = passing_thread.submit(self._open_lanes).result()
             self._memory_needs = passing_thread.submit(self._measure_memory).result()
+            self.secant_refusal = passing_thread.submit(self._check_secants).result()
         log.info(
             "loaded %s: %s, device %s, backend %s, precision %s, %d tokens a pass",
             *(self.name, self.manifest.family, self.device, name, settings.precision, budget),
@@ -102,7 +107,9 @@ class ServedModel:
         for gradient_lane in *self.gradient_lanes.values(), self.probe_lane:
             gradient_lane.row_cost = cost(half.gradient, "gradients in half precision")
         self.gradient_lanes[pb.PRECISION_FLOAT32].row_cost = cost(exact.gradient, "gradients")
-        default = self.gradient_lanes[self.precisions.for_rule(pb.PRECISION_UNSPECIFIED, is_adaptive=True)]
+        for secant_lane in self.secant_lanes.values():
+            secant_lane.row_cost = cost(exact.secant, "the secant rule")
+        default = self.gradient_lanes[self.precisions.for_rule(pb.RULE_ADAPTIVE)]
         longest = [lane.row_cost.longest for lane in (self._forward_lane, self.attention_lane, default)]
         log.info(
             "in %.3g GB, %s can predict on %d tokens, attend on %d and explain %d", memory / 1e9, self.name, *longest
@@ -114,7 +121,7 @@ class ServedModel:
         window = self.reader.filler_window(USUAL_LENGTH)
         pace = self._forward(window, 1)
         if self.manifest.labels and not self._settings.lazy_gradients:
-            precision = self.precisions.for_rule(pb.PRECISION_UNSPECIFIED, is_adaptive=True)
+            precision = self.precisions.for_rule(pb.RULE_ADAPTIVE)
             lane = self.probe_lane if precision == pb.PRECISION_MIXED else self.gradient_lanes[precision]
             self._differentiate(lane, window, 1)
         return pace
@@ -152,7 +159,15 @@ class ServedModel:
             lane.open(budget, pace)
         for gradient_lane in (*self.gradient_lanes.values(), self.probe_lane):
             gradient_lane.open(budget, _GRADIENT_COST * pace)
+        for secant_lane in self.secant_lanes.values():
+            secant_lane.open(budget if self.device.type == "cpu" else budget // _SECANT_COST, _SECANT_COST * pace)
         return budget
+
+    def _check_secants(self) -> str | None:
+        if not self.manifest.labels:
+            return None
+        missing = self.secant_lanes[pb.PRECISION_FLOAT32].missing_operators(self.reader.filler_window(16))
+        return refusal_of(missing, self.manifest.parity.get("secants", 0))
 
     def _measure_memory(self) -> list[MemoryNeeds]:
         """In float32, and with any half precision. Nothing is measured for a model of the usual length."""

@@ -19,6 +19,7 @@ from igserve.runtime.rpcs.attend import Attend
 from igserve.runtime.rpcs.context import Context, Rpc
 from igserve.runtime.rpcs.embed import Embed
 from igserve.runtime.rpcs.explain import Explain, ExplainStream
+from igserve.runtime.rpcs.explain_many import ExplainMany
 from igserve.runtime.rpcs.inspect import Inspect
 from igserve.runtime.rpcs.predict import Predict
 from igserve.runtime.scheduling.admission import Admission
@@ -31,7 +32,7 @@ from igserve.v1 import explainer_pb2 as pb
 
 _METHODS = pb.DESCRIPTOR.services_by_name["ExplainerService"].methods_by_name
 _RPCS: dict[str, Callable[[Context, Any], Rpc]] = {
-    rpc.__name__: rpc for rpc in (Predict, Explain, ExplainStream, Attend, Embed, Inspect)
+    rpc.__name__: rpc for rpc in (Predict, Explain, ExplainMany, ExplainStream, Attend, Embed, Inspect)
 }
 _HEALTH_SECONDS = 0.1
 
@@ -77,7 +78,7 @@ class Service:
                 models = [model.describe() for model in self._models.values()]
                 yield pb.ListModelsResponse(models=models, limits=LIMITS).SerializeToString()
                 return
-            model = self._model(request.request.model if call.rpc == "ExplainStream" else request.model)
+            model = self._model(getattr(request, "request", request).model)  # some wrap an ExplainRequest
             call.outcome.model = model.name
             with Context(call, model, self._readers, Caller(self._scheduler)) as context:
                 rpc = _RPCS[call.rpc](context, request)

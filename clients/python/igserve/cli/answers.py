@@ -1,8 +1,9 @@
 """What the commands that take inputs share: every item is answered, on the terminal or as JSON, and in a report."""
 
 import argparse
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,11 +15,12 @@ from igserve.cli.items import Item, Items
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
 from igserve.cli.terminal import as_json, complain, show, show_json, styled
-from igserve.client import Attention, Client, Embedding, Explanation, Inspection, Prediction
+from igserve.client import Attention, Client, Embedding, Explanation, IgserveError, Inspection, Prediction
 from igserve.client.results import Viewable
 
 Result = TypeVar("Result", Prediction, Explanation, Inspection, Attention, Embedding)
 Ask = Callable[[Client, Item, bulk.ShowProgress], Result]
+AskList = Callable[[Client, list[Item]], Sequence[Result | IgserveError]]
 AddToReport = Callable[[Viewable | Exception, str | None], None]
 
 
@@ -40,7 +42,7 @@ def answer_each(arguments: argparse.Namespace, ask: Ask[Result], view: Callable[
 
 class Answers:
     def __init__(self, arguments: argparse.Namespace, todo: Items, add_to_report: AddToReport) -> None:
-        self._arguments, self._todo, self.add_to_report = arguments, todo, add_to_report
+        self._arguments, self.todo, self.add_to_report = arguments, todo, add_to_report
         self._are_many = len(list(islice(todo, 2))) > 1
         self.status = 0
 
@@ -62,11 +64,12 @@ class Answers:
                 with writing(arguments.report):
                     report.write(arguments.report)
 
-    def of(self, ask: Ask[Result]) -> Iterator[tuple[Item, Result]]:
+    def of(self, ask: Ask[Result], ask_list: AskList[Result] | None = None) -> Iterator[tuple[Item, Result]]:
         """The good items' results. A bad item's error is given in its place."""
         arguments = self._arguments
-        with flags.connected(arguments) as client, ProgressBar("Working", self._todo) as bar:
-            outcomes = bulk.in_order(bar, self._todo, lambda *task: ask(client, *task), arguments.concurrency)
+        with flags.connected(arguments) as client, ProgressBar("Working", self.todo) as bar:
+            on_list = partial(ask_list, client) if ask_list else None
+            outcomes = bulk.in_order(bar, self.todo, partial(ask, client), arguments.concurrency, on_list)
             for item, outcome in outcomes:
                 with bar.making_way():
                     if isinstance(outcome, Exception):

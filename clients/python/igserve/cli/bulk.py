@@ -1,8 +1,9 @@
 """Work on many items at once, with the outcomes in their order."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
 from typing import TypeVar
 
 from grpc import StatusCode
@@ -21,15 +22,21 @@ _ENDS_THE_RUN = {
     StatusCode.UNAUTHENTICATED,
     StatusCode.UNAVAILABLE,
 }
+_ITEMS_IN_A_LIST, _SHORT_CHARACTERS = 16, 2000
 _ROUNDS_AHEAD = 2  # so that a slow item neither idles the server at once, nor lets results pile up
 
 
 def in_order(
-    bar: ProgressBar, todo: Iterable[Item], work: Callable[[Item, ShowProgress], Result], concurrency: int
+    bar: ProgressBar,
+    todo: Iterable[Item],
+    work: Callable[[Item, ShowProgress], Result],
+    concurrency: int,
+    work_on_list: Callable[[list[Item]], Sequence[Result | Failure]] | None = None,
 ) -> Iterator[tuple[Item, Result | Failure]]:
-    """A bad item's outcome is its error. An error that every item would meet is raised."""
+    """A bad item's outcome is its error. An error that every item would meet is raised. Neighbouring short texts go to
+    `work_on_list` together, if there is one."""
 
-    def attempt(item: Item) -> tuple[Item, Result | Failure]:
+    def attempt(items: list[Item]) -> Iterable[tuple[Item, Result | Failure]]:
         shown = 0.0
 
         def show_progress(share: float) -> None:
@@ -38,23 +45,44 @@ def in_order(
             shown = share
 
         try:
-            return item, work(item, show_progress)
+            outcomes = work_on_list(items) if work_on_list and items[1:] else [work(items[0], show_progress)]
+            return zip(items, outcomes, strict=True)
         except (CommandError, IgserveError) as error:
             if isinstance(error, IgserveError) and error.code in _ENDS_THE_RUN:
                 raise
-            return item, error
+            return [(item, error) for item in items]
         finally:
-            show_progress(1)
+            show_progress(len(items))
 
-    threads, sent = ThreadPoolExecutor(concurrency), deque[Future[tuple[Item, Result | Failure]]]()
+    threads, sent = ThreadPoolExecutor(concurrency), deque[Future[Iterable[tuple[Item, Result | Failure]]]]()
     try:
-        for item in todo:
-            sent.append(threads.submit(attempt, item))
+        for items in _in_lists(todo, _ITEMS_IN_A_LIST if work_on_list else 1):
+            sent.append(threads.submit(attempt, items))
             if len(sent) == _ROUNDS_AHEAD * concurrency:
-                yield sent.popleft().result()
-        yield from map(Future.result, sent)
+                yield from sent.popleft().result()
+        yield from chain.from_iterable(map(Future.result, sent))
     except CommandError:  # the file is damaged from here on, and the rows before that are still answered
-        yield from map(Future.result, sent)
+        yield from chain.from_iterable(map(Future.result, sent))
         raise
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # closing the client ends the calls in flight
+
+
+def _in_lists(todo: Iterable[Item], most: int) -> Iterator[list[Item]]:
+    """A list has one target. A page or a long text fills the server's passes alone, and a bad row needs no server."""
+    items: list[Item] = []
+    try:
+        for item in todo:
+            is_short = "text" in item.cells and sum(map(len, item.cells.values())) <= _SHORT_CHARACTERS
+            is_alone = item.is_page or item.problem or not is_short
+            if items and (is_alone or (item.target, item.against) != (items[0].target, items[0].against)):
+                yield items
+                items = []
+            items.append(item)
+            if is_alone or len(items) == most:
+                yield items
+                items = []
+    except CommandError:
+        yield from filter(None, [items])
+        raise
+    yield from filter(None, [items])

@@ -36,6 +36,7 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--faithfulness", action="store_true", help="also explain inputs, and delete their top parts")
     parser.add_argument("--sample", type=flags.count, default=100, metavar="N", help="inputs for that (default: 100)")
+    flags.add_rule_flags(parser)
     flags.add_model_flags(parser)
 
 
@@ -118,7 +119,8 @@ class _Evaluation:
         seeds = {id(item): seed for item, seed in sample}
 
         def drops(item: Item) -> Drops:
-            return deletion_drops(self._client, item.load(), random.Random(seeds[id(item)]), **self._options)
+            a, draw = self._arguments, random.Random(seeds[id(item)])
+            return deletion_drops(self._client, item.load(), draw, a.rule, a.steps, **self._options)
 
         outcomes = _for_each("Explaining", [item for item, _ in sample], len(sample), drops, calls_in_flight=2)
         measured = [result for _, result in outcomes if result]

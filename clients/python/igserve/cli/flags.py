@@ -12,9 +12,10 @@ from igserve.cli.errors import CommandError
 from igserve.cli.files import read_keys
 from igserve.cli.parser import Parser
 from igserve.cli.rows import Format
-from igserve.client import Client, Model, Tls
+from igserve.client import Client, Model, Tls, enums
 from igserve.client.calls import Options
 from igserve.client.connection import DEFAULT_ADDRESS, ConnectionSettings
+from igserve.v1 import explainer_pb2 as pb
 
 
 def add_server_flags(parser: Parser) -> None:
@@ -36,6 +37,14 @@ def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
     add_reading_flags(parser)
     add_server_flags(parser)
+
+
+def add_rule_flags(parser: Parser) -> None:
+    rules = enums.names(pb.Rule).values()
+    parser.add_argument("--rule", choices=rules, help="default: adaptive, or gauss_legendre with --steps")
+    parser.add_argument(
+        "--steps", type=count, metavar="N", help="a fixed rule's points, or the secant rule's intervals"
+    )
 
 
 def add_reading_flags(parser: Parser) -> None:

@@ -53,7 +53,7 @@ def add_arguments(parser: Parser) -> None:
     )
     load.add_argument("--rate", type=_list_of(flags.positive), metavar="R,...", help="calls a second, at random times")
     parser.add_argument("--mix", type=_list_of(_share), default=[("explain", 1)], help="such as explain=1,predict=9")
-    parser.add_argument("--steps", type=flags.count, metavar="N", help="explain with a fixed rule")
+    flags.add_rule_flags(parser)
     parser.add_argument("--seconds", type=flags.positive, default=10, help="of sending, for each stage (default: 10)")
     parser.add_argument("--calls", type=flags.count, default=100_000, help="at most, for each stage (default: 100000)")
     parser.add_argument(
@@ -105,7 +105,7 @@ async def _run_stages(a: argparse.Namespace, inputs: Sequence[Input]) -> dict[st
     """Each stage's samples and seconds. It begins when the last one's calls are all answered."""
     mix = []
     for name, weight in a.mix:
-        options = {**flags.options_of(a), **({"steps": a.steps} if name.startswith("explain") else {})}
+        options = {**flags.options_of(a), **({"steps": a.steps, "rule": a.rule} if name.startswith("explain") else {})}
         mix.append((weight, [_CALLS[name](item, options) for item in inputs]))
     traffic, bounds = Traffic(Connection(a.server, **flags.connection_settings(a)), mix), Bounds(a.seconds, a.calls)
     stages, loads = {}, dict.fromkeys(a.rate or a.concurrency)

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from igserve.cli import demo, evaluate, export, finetune, flags, loadtest, queries, serve
+from igserve.cli import demo, evaluate, explain, export, finetune, flags, loadtest, queries, serve
 from igserve.cli.errors import FAILED, CommandError, exit_status
 from igserve.cli.parser import Parser
 from igserve.cli.terminal import complain
@@ -18,7 +18,7 @@ _COMMANDS = {
     "export": ("turn a checkpoint into a bundle", export.add_arguments, export.run),
     "serve": ("serve bundles over gRPC", serve.add_arguments, serve.run),
     "predict": ("classify inputs", queries.add_predict_arguments, queries.predict),
-    "explain": ("show why the model decided as it did", queries.add_explain_arguments, queries.explain),
+    "explain": ("show why the model decided as it did", explain.add_arguments, explain.run),
     "attend": ("show attention weights", queries.add_attend_arguments, queries.attend),
     "embed": ("give contextual vectors, and compare them", queries.add_embed_arguments, queries.embed),
     "inspect": ("show what the model would read", queries.add_inspect_arguments, queries.inspect),

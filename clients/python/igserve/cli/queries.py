@@ -1,16 +1,15 @@
-"""The commands that ask a server: predict, explain, attend, embed, inspect and models."""
+"""The commands that ask a server: predict, attend, embed, inspect and models. `explain` has its own file."""
 
 import argparse
-from typing import cast
 
 from igserve.cli import answers, flags, views
 from igserve.cli.answers import Answers, answer_each
 from igserve.cli.bulk import ShowProgress
-from igserve.cli.flags import count, options_of
+from igserve.cli.flags import options_of
 from igserve.cli.items import Item
 from igserve.cli.parser import Parser
 from igserve.cli.terminal import show_json
-from igserve.client import Attention, Client, Comparison, Embedding, Explanation, Inspection, Page, Prediction, enums
+from igserve.client import Attention, Client, Comparison, Embedding, Inspection, Page, Prediction, enums
 from igserve.client.errors import invalid
 from igserve.v1 import explainer_pb2 as pb
 
@@ -27,45 +26,6 @@ def predict(arguments: argparse.Namespace) -> int:
         return client.predict(item.load(), **options_of(arguments))
 
     return answer_each(arguments, ask, views.show_prediction)
-
-
-def add_explain_arguments(parser: Parser) -> None:
-    add_inspect_arguments(parser)
-    parser.add_argument("--top-k", type=count, metavar="K", help="how many of the strongest to print")
-    parser.add_argument("--target", metavar="LABEL", help="default: the predicted label")
-    parser.add_argument("--against", metavar="LABEL", help="explain the target's lead over this label")
-    parser.add_argument("--baseline", choices=enums.names(pb.Baseline).values(), help="default: mask")
-    parser.add_argument("--tolerance", type=float, help="the relative error to stay under (default: 0.02)")
-    parser.add_argument("--max-steps", type=count, metavar="N", help="evaluations for one window (default: 256)")
-    parser.add_argument("--steps", type=count, metavar="N", help="use a fixed rule, with this many points")
-    parser.add_argument(
-        "--rule", choices=enums.names(pb.Rule).values(), help="default: adaptive, or gauss_legendre with --steps"
-    )
-    parser.add_argument("--precision", choices=enums.names(pb.Precision).values(), help="default: the server's")
-
-
-def explain(arguments: argparse.Namespace) -> int:
-    def ask(client: Client, item: Item, show_progress: ShowProgress) -> Explanation:
-        updates = client.explain_stream(
-            item.load(),
-            target=item.target or arguments.target,
-            against=item.against or arguments.against,
-            baseline=arguments.baseline,
-            tolerance=arguments.tolerance,
-            max_steps=arguments.max_steps,
-            steps=arguments.steps,
-            rule=arguments.rule,
-            precision=arguments.precision,
-            levels=arguments.levels,
-            top_k=arguments.top_k if arguments.json else None,  # tinting needs every word
-            markup=bool(arguments.report),
-            **options_of(arguments),
-        )
-        for update in updates:
-            show_progress(update.progress.fraction_done)
-        return cast(Explanation, update.explanation)  # the last update always has one
-
-    return answer_each(arguments, ask, lambda explanation: views.show_explanation(explanation, arguments.top_k))
 
 
 def add_attend_arguments(parser: Parser) -> None:

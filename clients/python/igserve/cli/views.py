@@ -39,10 +39,10 @@ def show_explanation(explanation: Explanation, top_k: int | None) -> None:
     show_prediction(e.prediction)
     subject = f"{e.target} rather than {e.against}" if e.against else e.target
     special = f", special tokens {e.special_score:+.3f}" if e.special_score else ""
-    estimate = "error unknown" if e.error_estimate is None else f"estimated error {e.error_estimate:.1%}"
+    evaluations = f"{e.evaluations} evaluation{'s' * (e.evaluations != 1)} ({e.precision})"
     show(
         f"Why {subject}: score {e.input_score:+.3f}, against {e.baseline_score:+.3f} at the {e.baseline} baseline",
-        styled(f"{e.evaluations} evaluations ({e.precision}), {estimate}, delta {e.delta:+.3f}{special}", "dim"),
+        styled(f"{evaluations}, {e.method_note()}, delta {e.delta:+.3f}{special}", "dim"),
         *(styled(caution, "bold") for caution in e.cautions()),
     )
     count = top_k or _ROWS_SHOWN

@@ -49,7 +49,13 @@ class AsyncClient:
     async def predict(self, inputs: Input | Iterable[Input], **options: Unpack[Options]) -> Any:
         return await self._make(calls.predict(inputs, options))
 
-    async def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation:
+    @overload
+    async def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation: ...
+    @overload
+    async def explain(
+        self, item: Iterable[Input], **options: Unpack[ExplainOptions]
+    ) -> list[Explanation | IgserveError]: ...
+    async def explain(self, item: Input | Iterable[Input], **options: Unpack[ExplainOptions]) -> Any:
         return await self._make(calls.explain(item, options))
 
     async def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> AsyncGenerator[Update]:

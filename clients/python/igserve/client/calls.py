@@ -16,6 +16,7 @@ from igserve.v1 import explainer_pb2 as pb
 
 Result = TypeVar("Result")
 
+_ONE_INPUT = Input | str | bytes  # the last two are refused, and must not be taken for lists
 _ENUMS = {"baseline": pb.Baseline, "rule": pb.Rule, "precision": pb.Precision, "level": pb.Level, "pooling": pb.Pooling}
 
 
@@ -90,14 +91,19 @@ def attend(item: Input, options: AttendOptions) -> Call[Attention]:
     return Call("Attend", request, read_reply, options.get("timeout"), comes_in_parts=True)
 
 
-def explain(item: Input, options: ExplainOptions) -> Call[Explanation]:
-    with _checked(options, ExplainOptions):
-        request = pb.ExplainRequest(input=to_message(item), **_request_fields(options))
-    return Call("Explain", request, lambda reply: decode(Explanation, reply), options.get("timeout"))
+def explain(inputs: Input | Iterable[Input], options: ExplainOptions) -> Call[Any]:
+    def decode_each(results: list[pb.ExplainManyResponse]) -> list[Explanation | IgserveError]:
+        return [item_error(result) or decode(Explanation, result.explanation) for result in results]
+
+    if isinstance(inputs, _ONE_INPUT):
+        return Call("Explain", _explain_request(options, inputs), partial(decode, Explanation), options.get("timeout"))
+    request = pb.ExplainManyRequest(request=_explain_request(options))
+    read_reply = _add_inputs(request, inputs, decode_each)
+    return Call("ExplainMany", request, read_reply, options.get("timeout"), comes_in_parts=True)
 
 
 def explain_stream(item: Input, options: ExplainOptions) -> Call[Update]:
-    request = pb.ExplainStreamRequest(request=explain(item, options).request)
+    request = pb.ExplainStreamRequest(request=_explain_request(options, item))
     return Call("ExplainStream", request, lambda reply: decode(Update, reply), options.get("timeout"), is_stream=True)
 
 
@@ -114,13 +120,18 @@ def list_models(timeout: float | None) -> Call[tuple[list[Model], Limits]]:
     return Call("ListModels", pb.ListModelsRequest(), read_reply, timeout)
 
 
+def _explain_request(options: ExplainOptions, *item: Input) -> pb.ExplainRequest:
+    with _checked(options, ExplainOptions):
+        return pb.ExplainRequest(input=to_message(*item) if item else None, **_request_fields(options))
+
+
 def _add_inputs(
-    request: pb.PredictRequest | pb.EmbedRequest,
+    request: pb.PredictRequest | pb.EmbedRequest | pb.ExplainManyRequest,
     inputs: Input | Iterable[Input],
     decode_each: Callable[[Any], Sequence[object]],
 ) -> Callable[[Any], Any]:
     """Gives the way to read the reply: a lone input's error is raised, and a list's errors stand in their places."""
-    if isinstance(inputs, Input | str | bytes):
+    if isinstance(inputs, _ONE_INPUT):
         request.inputs.append(to_message(inputs))
         return lambda reply: _unless_error(*decode_each(reply))
     unsendable: dict[int, IgserveError] = {}

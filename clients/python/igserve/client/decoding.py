@@ -27,7 +27,7 @@ def decode_predictions(reply: pb.PredictResponse) -> list[Prediction | IgserveEr
     return [item_error(result) or decode(Prediction, result.prediction) for result in reply.results]
 
 
-def item_error(result: pb.PredictResult | pb.EmbedResponse) -> IgserveError | None:
+def item_error(result: pb.PredictResult | pb.EmbedResponse | pb.ExplainManyResponse) -> IgserveError | None:
     return IgserveError(_CODES[result.error.code], result.error.message) if result.HasField("error") else None
 
 

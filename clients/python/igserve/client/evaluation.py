@@ -39,10 +39,18 @@ class Drops(NamedTuple):
     random: float
 
 
-def deletion_drops(client: Client, item: Input, draw: random.Random, **options: Unpack[Options]) -> Drops:
+def deletion_drops(
+    client: Client,
+    item: Input,
+    draw: random.Random,
+    rule: str | None = None,
+    steps: int | None = None,
+    **options: Unpack[Options],
+) -> Drops:
     """Deletes the words or nodes that speak most for the prediction, and as many at random, and predicts again."""
     is_page = isinstance(item, Page)
-    explanation = client.explain(item, levels=["word", "node"] if is_page else ["word"], **options)
+    levels = ["word", "node"] if is_page else ["word"]
+    explanation = client.explain(item, levels=levels, rule=rule, steps=steps, **options)
     units = explanation.nodes if is_page else explanation.words
     ranked = sorted(range(len(units)), key=lambda index: -(units[index].score or 0))
     orders = [ranked, *(draw.sample(ranked, len(ranked)) for _ in range(_RANDOM_ORDERS))]

@@ -164,6 +164,12 @@ class Explanation(Viewable):
     markup: Markup | None
     absolute_total: float = 0
 
+    def method_note(self) -> str:
+        """How the scores were found, and how far to trust them as Integrated Gradients."""
+        if self.rule == "secant":
+            return "secant rule, with no error estimate"
+        return "error unknown" if self.error_estimate is None else f"estimated error {self.error_estimate:.1%}"
+
     def cautions(self) -> list[str]:
         """Reasons to doubt the scores, in words."""
         cautions = []
@@ -181,6 +187,7 @@ class Explanation(Viewable):
 class Progress:
     fraction_done: float
     seconds_left: float | None
+    secant_seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -50,7 +50,11 @@ class Client:
         """A list in gives a list out, in which a bad input's place holds its error."""
         return self._make(calls.predict(inputs, options))
 
-    def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation:
+    @overload
+    def explain(self, item: Input, **options: Unpack[ExplainOptions]) -> Explanation: ...
+    @overload
+    def explain(self, item: Iterable[Input], **options: Unpack[ExplainOptions]) -> list[Explanation | IgserveError]: ...
+    def explain(self, item: Input | Iterable[Input], **options: Unpack[ExplainOptions]) -> Any:
         return self._make(calls.explain(item, options))
 
     def explain_stream(self, item: Input, **options: Unpack[ExplainOptions]) -> Generator[Update]:

@@ -66,7 +66,7 @@ class AdaptiveRule:
         self._probes_due = min(len(paths), _MOST_PROBES) if starts_mixed else 0
         self._rounding_seen = self._slopes_probed = 0.0
 
-    def next_round(self) -> Round | None:
+    def next_round(self) -> Round[Points] | None:
         if not self.has_answer():
             return self._first_round()
         if self._probes_due and (probes := self._weightiest(self._midpoints()[0], 0, self._probes_due)):
@@ -126,7 +126,7 @@ class AdaptiveRule:
             allowed=self._tolerance * _joint_norm([summary.scores[TOTAL] for summary in summaries]),
         )
 
-    def _first_round(self) -> Round:
+    def _first_round(self) -> Round[Points]:
         """A few points of every window come first, so that a round which a deadline cuts short has an answer."""
         grid = np.linspace(0, 1, min(self._pace.first_points, self._max_steps))
         coarse = np.linspace(0, len(grid) - 1, FEWEST_STEPS).round().astype(int)
@@ -178,7 +178,7 @@ class AdaptiveRule:
                 chosen.append(candidate)
         return chosen
 
-    def _round(self, candidates: list[_Candidate], precision: pb.Precision) -> Round:
+    def _round(self, candidates: list[_Candidate], precision: pb.Precision) -> Round[Points]:
         places: dict[Curve, list[float]] = {}
         for candidate in candidates:
             places.setdefault(candidate.curve, []).append(candidate.place)

@@ -19,7 +19,7 @@ class FixedRule:
         self._alphas, self._weights = points_and_weights(rule, steps)
         self._scores: list[Floats] = []  # of the paths that are done
 
-    def next_round(self) -> Round | None:
+    def next_round(self) -> Round[Points] | None:
         count = max(1, _TOKENS_IN_A_ROUND // (len(self._alphas) * len(self._paths[0].window)))
         paths = self._paths[len(self._scores) :][:count]
         return Round([Points(path, self._alphas) for path in paths], self._precision) if paths else None

@@ -29,6 +29,10 @@ class Points:
     path: IntegrationPath
     alphas: Floats
 
+    @property
+    def window(self) -> Window:
+        return self.path.window
+
 
 class Sample(NamedTuple):
     """A path at one point."""

@@ -1,17 +1,18 @@
 """What every rule offers. A rule only chooses points and sums samples; others compute them."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.path import Points, Sample
 from igserve.v1 import explainer_pb2 as pb
 
+Places = TypeVar("Places")  # `Points` or `Intervals`: a window, and `alphas` with an entry for each row
 
-class Round(NamedTuple):
-    """Points that can be computed together."""
 
-    points: Sequence[Points]
+class Round(NamedTuple, Generic[Places]):
+    """Places on paths that can be computed together."""
+
+    points: Sequence[Places]
     precision: pb.Precision
     is_probe: bool = False  # in float32, with a second backward pass in mixed precision
 
@@ -23,11 +24,11 @@ class Integral(NamedTuple):
     converged: bool = False
 
 
-class Rule(Protocol):
-    def next_round(self) -> Round | None:
+class Rule(Protocol[Places]):
+    def next_round(self) -> Round[Places] | None:
         """None when the rule has finished."""
 
-    def record(self, points: Points, samples: Sequence[Sample], precision: pb.Precision) -> None:
+    def record(self, points: Places, samples: Sequence[Any], precision: pb.Precision) -> None:
         """If the round was cut short, there are samples for only the first points."""
 
     def has_answer(self) -> bool: ...

@@ -8,18 +8,30 @@ from igserve.runtime.arrays import Floats
 from igserve.runtime.errors import InvalidInputError
 
 
-def check_labels(labels: Sequence[str], *names: str) -> None:
-    for name in names:
-        if name and name not in labels:
-            raise InvalidInputError(f"unknown label {name!r}; the labels are {', '.join(labels)}")
+class Target:
+    def __init__(self, labels: Sequence[str], label: str, against: str) -> None:
+        """With no `label`, it is the predicted one."""
+        for name in label, against:
+            if name and name not in labels:
+                raise InvalidInputError(f"unknown label {name!r}; the labels are {', '.join(labels)}")
+        self._labels, self._label, self.against = labels, label, against
+        self._check(label)
 
+    def label(self, logits: Floats) -> str:
+        return self._check(self._choose(logits))
 
-def target_weights(labels: Sequence[str], target: str, against: str) -> Floats:
-    """(labels,): F is this times the logits."""
-    if target == against:
-        raise InvalidInputError(f"{target!r} is both the target and the label that it is set against")
-    weights = np.zeros(len(labels))
-    weights[labels.index(target)] = 1
-    if against:
-        weights[labels.index(against)] = -1
-    return weights
+    def weights(self, logits: Floats) -> Floats:
+        """(labels,): F is this times the logits."""
+        weights = np.zeros(len(self._labels))
+        weights[self._labels.index(self._choose(logits))] = 1
+        if self.against:
+            weights[self._labels.index(self.against)] -= 1
+        return weights
+
+    def _choose(self, logits: Floats) -> str:
+        return self._label or self._labels[int(logits.argmax())]
+
+    def _check(self, label: str) -> str:
+        if label and label == self.against:
+            raise InvalidInputError(f"{label!r} is both the target and the label that it is set against")
+        return label

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from igserve.runtime.attribution.path import Points, Sample
-from igserve.runtime.inputs.window import pack
+from igserve.runtime.lanes.path_ends import pack_ends
 from igserve.runtime.models.model import Block, Model, Pass
 from igserve.runtime.models.precision import Arithmetic, Dtypes
 from igserve.runtime.scheduling.scheduler import Lane, Rows
@@ -35,20 +35,12 @@ class GradientLane(Lane[Points, Sample]):
 
     def plan(self, batch: Sequence[Rows[Points]]) -> Pass:
         paths = [rows.item.path for rows in batch]
-        windows = [path.window for path in paths] + [path.baseline for path in paths]
-        if paths[0].window.xpaths:
-            windows += [path.window.without_structure() for path in paths]
-        tokens, xpaths = pack(windows)
-        ends = np.stack(np.split(tokens, len(windows) // len(paths)), axis=1)  # (tokens of the paths, x b and m, ids)
-
         blocks = [Block(rows.count, len(rows.item.path.window)) for rows in batch]
+        sources, ends, xpaths = pack_ends([path.window for path in paths], [path.baseline for path in paths], blocks)
         rows, lengths = np.array(blocks).T
-        row_lengths, path_starts = lengths.repeat(rows), (lengths.cumsum() - lengths).repeat(rows)
-        shifts = path_starts - (row_lengths.cumsum() - row_lengths)
-        sources = np.arange(row_lengths.sum()) + shifts.repeat(row_lengths)  # each token's place in `ends`
         alphas = np.concatenate([each.item.alphas[each.start : each.stop] for each in batch], dtype=np.float32)
         targets = np.array([path.target for path in paths], np.float32).repeat(rows, axis=0)
-        per_token = sources, alphas.repeat(row_lengths)
+        per_token = sources, alphas.repeat(lengths.repeat(rows))
         return Pass(_differentiate, self._dtypes, blocks, per_token, (targets, ends, xpaths))
 
 

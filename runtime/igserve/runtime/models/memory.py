@@ -22,6 +22,8 @@ MEASURED_LENGTHS = 320, 416, 512  # all long enough for the attention that long 
 _SHARE_OF_FREE_MEMORY = 0.6
 _CONTAINER_FILES = ("memory.max", "memory.current"), ("memory/memory.limit_in_bytes", "memory/memory.usage_in_bytes")
 _LAYERS_ALIVE = 4  # a forward pass, or the way back, holds temporaries of about so many layers' worth
+_SECANT_COPIES = 3  # of what a gradient keeps: both ends, and the scores as well as their softmax
+_HEADS_ALIVE = 10  # one head's weights, in all the forms that their secant takes
 
 
 class MemoryNeeds(NamedTuple):
@@ -30,6 +32,7 @@ class MemoryNeeds(NamedTuple):
     forward: Floats
     attention: Floats
     gradient: Floats
+    secant: Floats
 
 
 def memory_for_a_pass(device: torch.device) -> float:
@@ -46,7 +49,8 @@ def memory_for_a_pass(device: torch.device) -> float:
 def kept_for_backward(model: Model, depth: int, windows: Sequence[Window], max_length: int, half: bool) -> Floats:
     """For each length: what autograd keeps. It is a quadratic, found from three short windows."""
     setting = depth, torch.bfloat16 if half else torch.float32  # in half precision, attention takes another way
-    kept = [model.run(Pass(_kept_bytes, setting, [Block(1, len(w))], *zip(pack([w]))))[0][0] for w in windows]
+    packed = (pack([window]) for window in windows)
+    kept = [model.run(Pass(_kept_bytes, setting, [Block(1, len(t))], [t], [xpaths]))[0][0] for t, xpaths in packed]
     lengths = np.arange(1, max_length + 1, dtype=float)
     fitted = np.polyval(np.polyfit([*map(len, windows)], kept, 2).clip(0), lengths)
     needs: Floats = np.maximum(fitted, kept[-1] * lengths / len(windows[-1]))  # some families pad all three alike
@@ -61,6 +65,7 @@ def memory_needs(shape: Architecture, kept: Floats, uses_graphs: bool) -> Memory
         forward=temporaries + shape.layers * states + uses_graphs * _LAYERS_ALIVE * weights,
         attention=temporaries + (shape.layers + _LAYERS_ALIVE) * weights,
         gradient=temporaries + kept,
+        secant=_SECANT_COPIES * (temporaries + kept) + _HEADS_ALIVE * 4 * lengths**2,
     )
 
 

@@ -1,6 +1,6 @@
 """All that lanes know of a model. Rows are packed: their tokens lie end to end, with no padding."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -28,10 +28,11 @@ class Pass(NamedTuple):
     with zeros, and the outputs then have garbage at their ends."""
 
     function: Callable[..., Sequence[Tensor]]  # of the model, the setting, the batch, and all the arrays as tensors
-    setting: Hashable
+    setting: Any  # hashable, if it is static
     blocks: Sequence[Block]
     per_token: Sequence[NDArray[Any]]
     tables: Sequence[NDArray[Any]]
+    is_static: bool = True  # or else it does cross to the host, and so it is never padded or replayed
 
     def tensors(self, device: torch.device) -> list[Tensor]:
         return [torch.from_numpy(array).to(device) for array in (*self.per_token, *self.tables)]

@@ -55,20 +55,20 @@ class PrecisionPolicy:
             raise UnsupportedError(f"{self._device} has no {name} products: use {', '.join(choices)}")
         return choices[name]
 
-    def for_rule(self, requested: pb.Precision, is_adaptive: bool) -> pb.Precision:
+    def for_rule(self, rule: pb.Rule, requested: pb.Precision = pb.PRECISION_UNSPECIFIED) -> pb.Precision:
         """What a rule starts in. The caller's choice comes before the server's."""
         chosen = requested or self._default
         if chosen and chosen not in self.dtypes:
             raise UnsupportedError(f"the server's {self._device} has no {name_of(chosen)} products")
-        if not is_adaptive:
+        if rule not in (pb.RULE_ADAPTIVE, pb.RULE_SECANT):  # these two go forward in float32, and watch their rounding
             return chosen or pb.PRECISION_FLOAT32
         wants_half = chosen != pb.PRECISION_FLOAT32 if chosen else is_faster_in_bfloat16(self._device)
         return pb.PRECISION_MIXED if wants_half and pb.PRECISION_MIXED in self.dtypes else pb.PRECISION_FLOAT32
 
     @property
-    def probed(self) -> list[Dtypes]:
-        """Those that the adaptive rule compares, to measure rounding."""
-        return [self.dtypes[each] for each in (pb.PRECISION_FLOAT32, pb.PRECISION_MIXED) if each in self.dtypes]
+    def exact_forward(self) -> dict[pb.Precision, Dtypes]:
+        """The precisions of the adaptive and secant rules, float32 first."""
+        return {each: self.dtypes[each] for each in (pb.PRECISION_FLOAT32, pb.PRECISION_MIXED) if each in self.dtypes}
 
 
 def name_of(precision: pb.Precision) -> str:

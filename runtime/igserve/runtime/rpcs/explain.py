@@ -13,11 +13,12 @@ from google.protobuf.message import Message
 
 from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample, baseline_of
-from igserve.runtime.attribution.rule import Round
-from igserve.runtime.attribution.target import target_weights
+from igserve.runtime.attribution.rule import Round, Rule
+from igserve.runtime.attribution.secant import SecantRule
 from igserve.runtime.errors import DeadlineError, UnsupportedError
 from igserve.runtime.inputs.markup import roll_up
 from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.inputs.window import Window
 from igserve.runtime.models.precision import name_of
 from igserve.runtime.rpcs import replies
 from igserve.runtime.rpcs.context import Context
@@ -36,22 +37,23 @@ _FORWARD_COST = 0.5  # of a gradient's
 class Explain:
     def __init__(self, context: Context, request: pb.ExplainRequest) -> None:
         self._context, self._request, self._options = context, request, ExplainOptions(context.model, request)
+        self._inputs: Sequence[pb.Input] = [request.input]
 
     def device_seconds(self) -> float:
-        model, options = self._context.model, self._options
-        pace = 2 * model.forward_lane().seconds_per_token
-        pace += options.usual_steps * model.gradient_lanes[options.precision].seconds_per_token
-        return pace * model.forecast.tokens([self._request.input], self._request.read)
+        return self._options.usual_seconds(self._context.model.forecast.tokens(self._inputs, self._request.read))
 
     async def messages(self) -> AsyncGenerator[Message]:
-        explanation = await self._start()
+        yield await self._explain(self._request.input)
+
+    async def _explain(self, item: pb.Input) -> pb.ExplainResponse:
+        explanation = await self._start(item)
         async for _ in explanation.advance():
             pass
-        yield await explanation.reply(is_final=True)
+        return await explanation.reply(is_final=True)
 
-    async def _start(self) -> "_Explanation":
-        reading = await self._context.read(self._request.input, self._request.read)
-        return _Explanation(self._context, self._options, reading)
+    async def _start(self, item: pb.Input) -> "_Explanation":
+        kind = _SecantExplanation if self._options.is_secant else _Explanation
+        return kind(self._context, self._options, await self._context.read(item, self._request.read))
 
 
 class ExplainStream(Explain):
@@ -59,7 +61,7 @@ class ExplainStream(Explain):
         super().__init__(context, request.request)
 
     async def messages(self) -> AsyncGenerator[Message]:
-        explanation = await self._start()
+        explanation = await self._start(self._request.input)
         async with aclosing(explanation.advance()) as events:
             async for has_new_answer in events:
                 best = await explanation.reply(is_final=False) if has_new_answer else None
@@ -76,16 +78,19 @@ class _Explanation:
         deadline = context.call.deadline
         self._started = time.monotonic()
         self._stop_at = self._started + (deadline - self._started) * (1 - _REPLY_SHARE) - _REPLY_SECONDS
-        self._model.gradient_lanes[options.precision].row_cost.check(max(map(len, reading.windows)))
+        options.lanes[options.precision].row_cost.check(max(map(len, reading.windows)))
         least = options.least_seconds([len(window) for window in reading.windows])
         if self._started + least > deadline:
             raise self._out_of_time(f"it takes at least {least:.3g} s, and {deadline - self._started:.3g} s are left")
 
         self._reply = pb.ExplainResponse(
-            against=options.against or None, baseline=options.baseline, rule=options.rule, tolerance=options.tolerance
+            against=options.target.against or None,
+            baseline=options.baseline,
+            rule=options.rule,
+            tolerance=options.tolerance,
         )
         self._work_done = 0.0  # in gradient rows, like the next
-        self._work_expected = len(reading.windows) * (2 * _FORWARD_COST + options.fewest_steps)
+        self._work_expected = len(reading.windows) * (options.predicted_ends * _FORWARD_COST + options.fewest_steps)
 
     async def advance(self) -> AsyncGenerator[bool]:
         """Works until it is done or out of time. Yields True when there is a new answer and more is to come, and
@@ -93,21 +98,20 @@ class _Explanation:
         caller = self._context.caller
         windows, special = self._reading.windows, self._model.manifest.inputs.special
         baselines = [baseline_of(window, self._options.baseline, special) for window in windows]
-        # Both ends go through Predict's own backend, so F(x) is the served logit in every precision.
-        ends = caller.submit(self._model.forward_lane(), [Rows(end, 1, len(end)) for end in windows + baselines])
-        async with aclosing(self._wait_for(ends, _FORWARD_COST, math.inf)) as ticks:
-            async for _ in ticks:
-                yield False
-        target = self._choose_target(ends.results[: len(windows)], ends.results[len(windows) :])
-        shares = self._reading.window_shares.tolist()
-        paths = [IntegrationPath(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
+        ends: list[Floats] = []
+        if self._options.predicted_ends:  # on Predict's own backend, so F(x) is the served logit in every precision
+            predictions = caller.submit(self._model.forward_lane(), [Rows(w, 1, len(w)) for w in windows + baselines])
+            async with aclosing(self._wait_for(predictions, _FORWARD_COST, math.inf)) as ticks:
+                async for _ in ticks:
+                    yield False
+            ends = predictions.results
 
-        self._rule = await self._aside(self._options.make_rule, paths)
-        round_, stop_at = self._rule.next_round(), self._stop_at
+        self._rule: Rule[Any] = await self._aside(self._make_rule, baselines, ends)
+        round_, stop_at, work_before = self._rule.next_round(), self._stop_at, self._work_done
         while round_ and time.monotonic() < stop_at:
-            self._work_expected = len(windows) * 2 * _FORWARD_COST + self._rule.expected_evaluations()
-            rows = [Rows(points, len(points.alphas), len(points.path.window)) for points in round_.points]
-            lane = self._model.probe_lane if round_.is_probe else self._model.gradient_lanes[round_.precision]
+            self._work_expected = work_before + self._rule.expected_evaluations()
+            rows = [Rows(points, len(points.alphas), len(points.window)) for points in round_.points]
+            lane = self._model.probe_lane if round_.is_probe else self._options.lanes[round_.precision]
             job = caller.submit(lane, rows)
             async with aclosing(self._wait_for(job, 1, stop_at)) as ticks:
                 async for _ in ticks:
@@ -125,13 +129,19 @@ class _Explanation:
         fraction = min(self._work_done / self._work_expected, 0.99)
         now = time.monotonic()
         left = min((now - self._started) * (1 / fraction - 1), max(0, self._stop_at - now)) if fraction else None
-        return pb.Progress(fraction_done=fraction, seconds_left=left)
+        progress, model = pb.Progress(fraction_done=fraction, seconds_left=left), self._model
+        if not (self._options.is_secant or model.secant_refusal):
+            lane = model.secant_lanes[model.precisions.for_rule(pb.RULE_SECANT)]
+            progress.secant_seconds = lane.seconds_per_token * sum(
+                lane.row_cost.tokens(len(w)) for w in self._reading.windows
+            )
+        return progress
 
     async def reply(self, is_final: bool) -> pb.ExplainResponse:
         reply, outcome = await self._aside(self._build_reply, is_final), self._context.call.outcome
         if is_final:
-            outcome.evaluations = reply.evaluations
-            outcome.converged = reply.converged if reply.HasField("converged") else None
+            outcome.evaluations += reply.evaluations
+            outcome.unconverged += reply.HasField("converged") and not reply.converged
         return reply
 
     async def _aside(self, work: Callable[..., Result], *arguments: object) -> Result:
@@ -171,20 +181,31 @@ class _Explanation:
         finally:
             job.future.cancel()
 
-    def _choose_target(self, logits: list[Floats], baseline_logits: list[Floats]) -> Floats:
-        reply = self._reply
-        reply.prediction.CopyFrom(replies.describe_prediction(self._model, self._reading, logits))
-        reply.target = self._options.target or reply.prediction.label
-        target = target_weights(self._model.manifest.labels, reply.target, reply.against)
-        reply.input_score = float(target @ reply.prediction.logits)
-        reply.baseline_score = float(target @ replies.mean_logits(self._reading, baseline_logits))
-        return target
+    def _make_rule(self, baselines: list[Window], ends: list[Floats]) -> Rule[Any]:
+        windows, shares = self._reading.windows, self._reading.window_shares.tolist()
+        target = self._describe_ends(ends[: len(windows)], ends[len(windows) :])
+        return self._options.make_rule(
+            [IntegrationPath(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
+        )
 
-    def _record(self, round_: Round, samples: Sequence[Sample]) -> Round | None:
-        """Returns the next round."""
+    def _describe_ends(self, logits: list[Floats], baseline_logits: list[Floats]) -> Floats:
+        """Gives the target's weights."""
+        reply, target = self._reply, self._options.target
+        reply.prediction.CopyFrom(replies.describe_prediction(self._model, self._reading, logits))
+        whole = np.array(reply.prediction.logits)
+        reply.target, weights = target.label(whole), target.weights(whole)
+        reply.input_score = float(weights @ whole)
+        reply.baseline_score = float(weights @ replies.mean_logits(self._reading, baseline_logits))
+        return weights
+
+    def _check(self, samples: Sequence[Sample], precision: pb.Precision) -> None:
         numbers = [np.array([sample.value for sample in samples]), *(sample.slopes for sample in samples)]
         if not np.isfinite(np.concatenate(numbers, axis=None)).all():
-            raise UnsupportedError(f"the gradients are not finite in {name_of(round_.precision)} precision")
+            raise UnsupportedError(f"the gradients are not finite in {name_of(precision)} precision")
+
+    def _record(self, round_: Round[Any], samples: Sequence[Any]) -> Round[Any] | None:
+        """Returns the next round."""
+        self._check(samples, round_.precision)
         self._reply.evaluations += len(samples)
         remaining = iter(samples)
         for points in round_.points:
@@ -195,3 +216,20 @@ class _Explanation:
         count = len(self._reading.windows)
         remedy = f"read fewer than these {count:,} windows with max_windows, or allow" if count > 1 else "allow"
         return DeadlineError(f"this cannot be explained by the deadline: {cause}; {remedy} more time")
+
+
+class _SecantExplanation(_Explanation):
+    """Its own passes give the logits at both ends."""
+
+    def _make_rule(self, baselines: list[Window], ends: list[Floats]) -> Rule[Any]:
+        windows, shares, o = self._reading.windows, self._reading.window_shares, self._options
+        self._secants = SecantRule(baselines, windows, shares, o.target.weights, o.most_steps, o.precision)
+        return self._secants
+
+    def _check(self, samples: Sequence[Sample], precision: pb.Precision) -> None:
+        """The rule does, as it must add up."""
+
+    def _build_reply(self, is_final: bool) -> pb.ExplainResponse:
+        self._describe_ends(*self._secants.end_logits())
+        self._reply.prediction.origin.backend = "torch"
+        return super()._build_reply(is_final)

@@ -1,17 +1,19 @@
 """An Explain request's options, checked and with their defaults, before any work is done."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 
 from igserve.runtime import limits
 from igserve.runtime.attribution import adaptive
 from igserve.runtime.attribution.fixed import FixedRule
-from igserve.runtime.attribution.path import IntegrationPath
+from igserve.runtime.attribution.path import IntegrationPath, Points
 from igserve.runtime.attribution.rule import Rule
-from igserve.runtime.attribution.target import check_labels
-from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.attribution.target import Target
+from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.rpcs import replies
+from igserve.runtime.scheduling.scheduler import Lane
 from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
 
@@ -25,7 +27,7 @@ class ExplainOptions:
     def __init__(self, model: ServedModel, request: pb.ExplainRequest) -> None:
         self._model = model
         model.forward_lane()  # refuses a model without a head
-        check_labels(model.manifest.labels, request.target, request.against)
+        self.target = Target(model.manifest.labels, request.target, request.against)
         replies.check_levels(model, request.levels)
         for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision):
             if getattr(request, name) not in enum.values():
@@ -33,16 +35,23 @@ class ExplainOptions:
         if request.HasField("top_k") and not request.top_k:
             raise InvalidInputError("top_k must be at least 1")
 
-        self.target, self.against, self.top_k = request.target, request.against, request.top_k
+        self.top_k = request.top_k
         self.levels = request.levels or [model.main_level]
         self.baseline = request.baseline or pb.BASELINE_MASK
         self.rule = request.rule or (pb.RULE_GAUSS_LEGENDRE if request.HasField("steps") else pb.RULE_ADAPTIVE)
         is_adaptive = self.rule == pb.RULE_ADAPTIVE
         if is_adaptive and request.HasField("steps"):
-            raise InvalidInputError("steps is for fixed rules; the adaptive rule takes max_steps")
+            raise InvalidInputError("steps is for fixed rules and the secant rule; the adaptive rule takes max_steps")
         if not is_adaptive and (request.HasField("tolerance") or request.HasField("max_steps")):
-            raise InvalidInputError("tolerance and max_steps are for the adaptive rule, and steps asks for a fixed one")
-        self.precision = model.precisions.for_rule(request.precision, is_adaptive)
+            raise InvalidInputError("tolerance and max_steps are for the adaptive rule; the others take steps")
+        self.is_secant = self.rule == pb.RULE_SECANT
+        if self.is_secant and model.secant_refusal:
+            raise UnsupportedError(model.secant_refusal)
+        self.precision = model.precisions.for_rule(self.rule, request.precision)
+        self.lanes: Mapping[pb.Precision, Lane[Any, Any]] = (
+            model.secant_lanes if self.is_secant else model.gradient_lanes
+        )
+        self.predicted_ends = 0 if self.is_secant else 2  # forward passes for a window, before any gradient
 
         self.tolerance: float | None = None
         if is_adaptive:
@@ -52,7 +61,7 @@ class ExplainOptions:
             self.most_steps = request.max_steps if request.HasField("max_steps") else DEFAULT_MAX_STEPS
             _check_steps("max_steps", self.most_steps, adaptive.FEWEST_STEPS)
         else:
-            self.most_steps = request.steps if request.HasField("steps") else DEFAULT_STEPS
+            self.most_steps = request.steps if request.HasField("steps") else 1 if self.is_secant else DEFAULT_STEPS
             _check_steps("steps", self.most_steps, 2 if self.rule == pb.RULE_RIEMANN_TRAPEZOID else 1)
 
     @property
@@ -68,14 +77,18 @@ class ExplainOptions:
             self.most_steps, _USUAL_EVALUATIONS_FROM_ZERO if self.baseline == pb.BASELINE_ZERO else _USUAL_EVALUATIONS
         )
 
+    def usual_seconds(self, tokens: float) -> float:
+        forward, lane = self._model.forward_lane(), self.lanes[self.precision]
+        return tokens * (self.predicted_ends * forward.seconds_per_token + self.usual_steps * lane.seconds_per_token)
+
     def least_seconds(self, lengths: Sequence[int]) -> float:
-        """A lower bound: both ends go forward, and a step includes a forward pass of its own."""
+        """A lower bound: a step includes a forward pass of its own."""
         step_cost = 1 if self._model.precisions.dtypes[self.precision].forward == torch.float32 else 0.1
         lane = self._model.forward_lane()
         tokens = sum(length + lane.row_cost.tokens(length) for length in lengths) / 2  # half of a long row's excess
-        return lane.best_seconds_per_token * tokens * (2 + self.fewest_steps * step_cost)
+        return lane.best_seconds_per_token * tokens * (self.predicted_ends + self.fewest_steps * step_cost)
 
-    def make_rule(self, paths: Sequence[IntegrationPath]) -> Rule:
+    def make_rule(self, paths: Sequence[IntegrationPath]) -> Rule[Points]:
         if self.tolerance is None:
             return FixedRule(paths, self.rule, self.most_steps, self.precision)
         pace = adaptive.NARROW if self._model.device.type == "cpu" else adaptive.WIDE

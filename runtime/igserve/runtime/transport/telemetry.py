@@ -34,7 +34,7 @@ def record(call: Call, seconds: float) -> None:
         _STAGES.labels(call.rpc, model, stage).inc(spent)
     if outcome.evaluations:
         _EVALUATIONS.labels(model).inc(outcome.evaluations)
-        _UNCONVERGED.labels(model).inc(outcome.converged is False)
+        _UNCONVERGED.labels(model).inc(outcome.unconverged)
     times = {
         f"{name}_ms": round(1000 * spent, 1) for name, spent in ({"total": seconds} | outcome.stage_seconds).items()
     }

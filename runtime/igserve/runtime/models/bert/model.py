@@ -31,7 +31,7 @@ class BertModel:
         self._graphs = GraphLauncher(self.device) if cuda_graphs else None
 
     def run(self, work: Pass) -> list[Floats]:
-        if self._graphs:
+        if self._graphs and work.is_static:
             return self._graphs.run(self, work)
         outputs = work.function(self, work.setting, PackedBatch(work.blocks), *work.tensors(self.device))
         return [output.cpu().numpy() for output in outputs]

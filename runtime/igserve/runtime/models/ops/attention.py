@@ -9,6 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.overrides import wrap_torch_function
 
 from igserve.runtime.models.ops import onednn
 from igserve.runtime.models.precision import Arithmetic
@@ -17,21 +18,26 @@ _FEWEST_TOKENS_FOR_PRODUCTS = 128  # each shape needs kernels of its own, which 
 _SHORTEST_FOR_SINGLE_HEADS, _MOST_THREADS_FOR_SINGLE_HEADS = 320, 4  # or one head is too little work to share
 
 
+@wrap_torch_function(lambda query, key, value, arithmetic: (query, key, value))  # so that it has a secant of its own
 def attend(query: Tensor, key: Tensor, value: Tensor, arithmetic: Arithmetic) -> Tensor:
     """On (rows, heads, length, size)."""
     if not query.is_cpu:
         return F.scaled_dot_product_attention(query, key, value)
-    length, has_few_threads = query.shape[2], torch.get_num_threads() <= _MOST_THREADS_FOR_SINGLE_HEADS
-    is_exact = query.dtype == torch.float32 and onednn.supports(torch.float32)
-    singly = is_exact and has_few_threads and length >= _SHORTEST_FOR_SINGLE_HEADS
-    if singly or (arithmetic.has_half and len(query) * length >= _FEWEST_TOKENS_FOR_PRODUCTS):
+    singly = suits_single_heads(query)
+    if singly or (arithmetic.has_half and len(query) * query.shape[2] >= _FEWEST_TOKENS_FOR_PRODUCTS):
         context: Tensor = _AsProducts.apply(query, key, value, arithmetic, singly)  # type: ignore[no-untyped-call]
         return context
     return F.scaled_dot_product_attention(query.float(), key.float(), value.float())
 
 
+def suits_single_heads(query: Tensor) -> bool:
+    is_exact = query.is_cpu and query.dtype == torch.float32 and onednn.supports(torch.float32)
+    has_few_threads = torch.get_num_threads() <= _MOST_THREADS_FOR_SINGLE_HEADS
+    return is_exact and has_few_threads and query.shape[2] >= _SHORTEST_FOR_SINGLE_HEADS
+
+
 def weights_of(query: Tensor, key: Tensor) -> Tensor:
-    return _times(query * query.shape[-1] ** -0.5, key).softmax(-1)
+    return times(query * query.shape[-1] ** -0.5, key).softmax(-1)
 
 
 class _AsProducts(torch.autograd.Function):
@@ -41,38 +47,48 @@ class _AsProducts(torch.autograd.Function):
     def forward(ctx: Any, query: Tensor, key: Tensor, value: Tensor, arithmetic: Arithmetic, singly: bool) -> Tensor:
         ctx.arithmetic, ctx.singly = arithmetic, singly
         kept, contexts = [], []
-        for q, k, v in zip(*(_pieces(tensor, singly) for tensor in (query, key, value)), strict=True):
-            contexts.append(_times(weights := weights_of(q, k), v.mT))
+        for q, k, v in zip(*(pieces(tensor, singly) for tensor in (query, key, value)), strict=True):
+            contexts.append(times(weights := weights_of(q, k), v.mT))
             kept += [weights] * any(ctx.needs_input_grad)
         ctx.save_for_backward(query, key, value, *kept)
-        return _whole(contexts, like=query)
+        return whole(contexts, like=query)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         dtype, (query, key, value, *kept) = ctx.arithmetic.backward, ctx.saved_tensors
         scale = query.shape[-1] ** -0.5
-        inputs = [_pieces(tensor.to(dtype), ctx.singly) for tensor in (query * scale, key * scale, value, *gradients)]
-        pieces = []
+        inputs = [pieces(tensor.to(dtype), ctx.singly) for tensor in (query * scale, key * scale, value, *gradients)]
+        results = []
         for q, k, v, of_context, exact_weights in zip(*inputs, kept, strict=True):
             weights = exact_weights.to(dtype)
-            of_scores = torch.ops.aten._softmax_backward_data(_times(of_context, v), weights, -1, dtype)
-            pieces.append((_times(of_scores, k.mT), _across(of_scores, q), _across(weights, of_context)))
-        return *(_whole(each, like=query) for each in zip(*pieces, strict=True)), None, None
+            slopes = of_scores(times(of_context, v), weights)
+            results.append((times(slopes, k.mT), across(slopes, q), across(weights, of_context)))
+        return *(whole(each, like=query) for each in zip(*results, strict=True)), None, None
 
 
-def _pieces(tensor: Tensor, singly: bool) -> Sequence[Tensor]:
+def of_scores(of_weights: Tensor, weights: Tensor) -> Tensor:
+    """A gradient, back through softmax."""
+    gradient: Tensor = torch.ops.aten._softmax_backward_data(of_weights, weights, -1, weights.dtype)
+    return gradient
+
+
+def pieces(tensor: Tensor, singly: bool) -> Sequence[Tensor]:
     return tensor.contiguous().flatten(0, 1).unbind() if singly else [tensor]
 
 
-def _whole(pieces: Sequence[Tensor], like: Tensor) -> Tensor:
-    return pieces[0] if pieces[0].dim() == like.dim() else torch.stack(list(pieces)).view(like.shape)
+def whole(parts: Sequence[Tensor], like: Tensor) -> Tensor:
+    return parts[0] if parts[0].dim() == like.dim() else torch.stack(list(parts)).view(like.shape)
 
 
-def _times(left: Tensor, right: Tensor) -> Tensor:
+def times(left: Tensor, right: Tensor) -> Tensor:
     """left @ right.mT"""
-    return onednn.linear(left, right) if left.dim() == 2 else left @ right.mT
+    return (
+        onednn.linear(left, right)
+        if left.dim() == 2 and left.is_cpu and onednn.supports(left.dtype)
+        else left @ right.mT
+    )
 
 
-def _across(square: Tensor, thin: Tensor) -> Tensor:
+def across(square: Tensor, thin: Tensor) -> Tensor:
     """square.mT @ thin. oneDNN would copy a transposed left side, so that is the thin one."""
-    return _times(thin.mT, square.mT).mT if thin.dim() == 2 else square.mT @ thin
+    return times(thin.mT, square.mT).mT if thin.dim() == 2 else square.mT @ thin

@@ -1,0 +1,109 @@
+"""Secant passes: many intervals, forward at both ends and backward once, reduced to a number for each token."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from igserve.runtime.arrays import Floats
+from igserve.runtime.attribution.secant import Intervals, Secant
+from igserve.runtime.inputs.window import Window, pack
+from igserve.runtime.lanes.path_ends import pack_ends
+from igserve.runtime.models.model import Block, Model, Pass
+from igserve.runtime.models.precision import Arithmetic
+from igserve.runtime.models.secants.runs import EndRun, Recording, StartRun, operators_without_secant
+from igserve.runtime.scheduling.scheduler import Lane, Rows
+
+_MOST_KEPT_BYTES = 300e6  # a base model's full window takes 160 MB, and a larger one's is computed each time
+
+
+class _Start(NamedTuple):
+    logits: Tensor
+    recording: Recording
+
+
+@dataclass
+class KeptBaseline:
+    """The latest run of a full window's baseline, which is the same for every page. A model's lanes share it."""
+
+    window_length: int
+    runs: dict[bytes, _Start] = field(default_factory=dict)  # at most one, by its ids
+
+    def start(self, ids: bytes | None, run: Callable[[], _Start]) -> _Start:
+        if ids in self.runs:
+            return self.runs[ids]
+        start = run()
+        operands = [operand.untyped_storage() for step in start.recording for operand in step.operands] if ids else []
+        if ids and sum({each.data_ptr(): each.nbytes() for each in operands}.values()) <= _MOST_KEPT_BYTES:
+            self.runs = {ids: start}
+        return start
+
+
+class _Setting(NamedTuple):
+    backward: torch.dtype
+    choosers: Sequence[Callable[[Floats], Floats]]  # of each row's target
+    start: Callable[[Callable[[], _Start]], _Start]
+
+
+class SecantLane(Lane[Intervals, Secant]):
+    def __init__(self, model: Model, backward: torch.dtype, kept: KeptBaseline) -> None:
+        """It always goes forward in float32, as that gives the prediction."""
+        self._model, self._backward, self._kept = model, backward, kept
+
+    def compute(self, batch: Sequence[Rows[Intervals]]) -> list[Secant]:
+        items = [rows.item for rows in batch]
+        blocks = [Block(rows.count, len(rows.item.window)) for rows in batch]
+        sources, ends, xpaths = pack_ends([item.window for item in items], [item.baseline for item in items], blocks)
+        alphas = np.concatenate([each.item.alphas[each.start : each.stop] for each in batch], dtype=np.float32)
+        lengths = np.repeat([length for _, length in blocks], [rows for rows, _ in blocks])
+
+        is_full_baseline = (lengths == self._kept.window_length).all() and not alphas[:, 0].any()
+        ids = ends[sources, 1][:, [0, 1, 4]].tobytes() if is_full_baseline else None  # its XPaths are all padding
+        choosers = [rows.item.choose_target for rows in batch for _ in range(rows.count)]
+        setting = _Setting(self._backward, choosers, lambda run: self._kept.start(ids, run))
+        work = Pass(_secants, setting, blocks, (sources, alphas.repeat(lengths, 0)), (ends, xpaths), is_static=False)
+        *per_row, scores = self._model.run(work)
+        pieces = [piece.copy() for piece in np.split(scores, lengths.cumsum()[:-1], axis=1)]
+        return list(map(Secant, *per_row, pieces))
+
+    def missing_operators(self, window: Window) -> list[str]:
+        """The model's nonlinear operators that have no secant."""
+        names: list[str] = []
+
+        def look(model: Model, _: None, batch: Any, tokens: Tensor, xpaths: Tensor) -> list[Tensor]:
+            embeddings = model.embed(tokens, xpaths).requires_grad_()
+            with StartRun():
+                logits = model.logits(embeddings, batch, Arithmetic())
+            names.extend(operators_without_secant(logits))
+            return []
+
+        tokens, xpaths = pack([window])
+        self._model.run(Pass(look, None, [Block(1, len(window))], [tokens], [xpaths], is_static=False))
+        return names
+
+
+def _secants(
+    model: Model, setting: _Setting, batch: Any, sources: Tensor, alphas: Tensor, ends: Tensor, xpaths: Tensor
+) -> Sequence[Tensor]:
+    """Each row's logits at both ends and its target, (rows, labels); and each token's scores, (channels, tokens)."""
+    embedded = model.embed(ends, xpaths)[sources]  # (tokens, x b and m, width)
+    at_start, at_end = (torch.lerp(embedded[:, 1], embedded[:, 0], alpha[:, None]) for alpha in alphas.T)
+    arithmetic = Arithmetic(torch.float32, setting.backward)
+
+    def run_start() -> _Start:
+        with StartRun() as run:
+            logits = model.logits(at_start.requires_grad_(), batch, arithmetic)
+        return _Start(logits.detach(), run.recording)
+
+    start_logits, recording = setting.start(run_start)
+    with EndRun(recording, setting.backward):
+        logits = model.logits(at_end.requires_grad_(), batch, arithmetic)
+    del recording  # the graph lets go of each part as it is used
+    chosen = [choose(row) for choose, row in zip(setting.choosers, logits.detach().cpu().numpy(), strict=True)]
+    targets = torch.from_numpy(np.array(chosen)).to(logits)
+    (gradients,) = torch.autograd.grad(logits, at_end, targets)
+    slopes = ((embedded[:, :1] - embedded[:, 1:]) * gradients[:, None]).sum(2).T
+    return start_logits, logits.detach(), targets, slopes * alphas.diff()[:, 0]
