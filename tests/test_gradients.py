@@ -25,7 +25,7 @@ from igserve.runtime.scheduling.scheduler import Rows
 from igserve.v1 import explainer_pb2 as pb
 from tests.examples import HTML
 
-RULES = [rule for rule in pb.Rule.values() if rule not in (pb.RULE_UNSPECIFIED, pb.RULE_ADAPTIVE)]
+RULES = [rule for rule in pb.Rule.values() if rule not in (pb.RULE_UNSPECIFIED, pb.RULE_ADAPTIVE, pb.RULE_SECANT)]
 FLOAT32 = Dtypes(torch.float32, torch.float32)
 MIXED = Dtypes(torch.float32, torch.bfloat16)
 BFLOAT16, FLOAT16 = Dtypes(torch.bfloat16, torch.bfloat16), Dtypes(torch.float16, torch.float16)

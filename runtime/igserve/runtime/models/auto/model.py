@@ -1,9 +1,9 @@
 """A transformers classifier as a `Model`. Its linear layers, where most of the time goes, become frozen products."""
 
 import json
+import math
 from collections.abc import Collection, Iterator, Sequence
 from contextvars import ContextVar
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,13 +17,15 @@ from igserve.runtime.errors import BundleError
 from igserve.runtime.models.auto.cut import CutClassifier
 from igserve.runtime.models.frozen import FrozenLinear
 from igserve.runtime.models.model import Pass
-from igserve.runtime.models.precision import Arithmetic
+from igserve.runtime.models.precision import Arithmetic, Format
 from igserve.runtime.models.weights import Affine, Weights
 
 _MOST_PADDING_ON_A_CPU = 64  # tokens in a batch; reading the weights for another batch costs about as much
 _MOST_PADDING_ON_A_GPU = 8192
+_LARGEST_TABLE = 1024
 
-_ARITHMETIC = ContextVar[Arithmetic]("arithmetic")  # transformers' layers have no argument to carry it
+# The arithmetic, and the tokens in the batch. transformers' layers have no argument to carry them.
+_PASS = ContextVar[tuple[Arithmetic, float]]("pass")
 
 
 class _Padded(NamedTuple):
@@ -43,7 +45,7 @@ class TransformersModel:
         classifier = _load(config_json, weights).to(device).eval().requires_grad_(False)
         for layer in classifier.base_model.modules():
             if type(layer) is nn.Linear:
-                layer.forward = partial(_multiply, FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[method-assign]
+                layer.forward = _Product(FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[method-assign]
         self._cut = CutClassifier(classifier)
         most_padding = _MOST_PADDING_ON_A_CPU if device.type == "cpu" else _MOST_PADDING_ON_A_GPU
         self._most_padding = most_padding if shape.ignores_padding else 0
@@ -84,11 +86,11 @@ class TransformersModel:
                 yield from ((row, layer, weights[layer][place, :, : lengths[row], : lengths[row]]) for layer in layers)
 
     def _encode(self, embeddings: Tensor, padded: _Padded, arithmetic: Arithmetic, **options: bool) -> Any:
-        before = _ARITHMETIC.set(arithmetic)
+        before = _PASS.set((arithmetic, padded.mask.numel()))
         try:
             return self._cut.encode(padded.gather(embeddings), padded.mask.long(), **options)
         finally:
-            _ARITHMETIC.reset(before)
+            _PASS.reset(before)
 
     def _pad(self, lengths: Sequence[int]) -> list[_Padded]:
         groups: list[list[int]] = []
@@ -112,9 +114,24 @@ def _packed(batch: list[_Padded], outputs: list[Tensor]) -> Tensor:
     return torch.cat(tokens)[places.argsort()]
 
 
-def _multiply(layer: FrozenLinear, inputs: Tensor) -> Any:
-    outputs = layer(inputs.reshape(-1, inputs.shape[-1]), _ARITHMETIC.get(None) or Arithmetic())
-    return outputs.float().view(*inputs.shape[:-1], -1)  # reshaped out here, so that it can be changed in place
+class _Product:
+    """Some families project a table of relative positions in every pass, which costs a short input as much as its own
+    tokens do. A table is known by having more rows than the batch has tokens, and its product is kept."""
+
+    def __init__(self, layer: FrozenLinear) -> None:
+        self._layer = layer
+        self._tables: dict[Format, tuple[Tensor, Tensor]] = {}
+
+    def __call__(self, inputs: Tensor) -> Any:
+        arithmetic, tokens = _PASS.get(None) or (Arithmetic(), math.inf)
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        if len(rows) > tokens and rows.is_cpu and not rows.requires_grad and len(rows) <= _LARGEST_TABLE:
+            if not (kept := self._tables.get(arithmetic.forward)) or not torch.equal(kept[0], rows):
+                kept = self._tables[arithmetic.forward] = rows.clone(), self._layer(rows, arithmetic)
+            outputs = kept[1].clone()
+        else:
+            outputs = self._layer(rows, arithmetic)
+        return outputs.float().view(*inputs.shape[:-1], -1)  # reshaped out here, so that it can be changed in place
 
 
 def _load(config_json: bytes, weights: Weights) -> Any:

@@ -24,10 +24,14 @@ def attend(query: Tensor, key: Tensor, value: Tensor, arithmetic: Arithmetic) ->
     if not query.is_cpu:
         return F.scaled_dot_product_attention(query, key, value)
     singly = suits_single_heads(query)
-    if singly or (arithmetic.has_half and len(query) * query.shape[2] >= _FEWEST_TOKENS_FOR_PRODUCTS):
+    if singly or (arithmetic.has_half and repays_half(query)):
         context: Tensor = _AsProducts.apply(query, key, value, arithmetic, singly)  # type: ignore[no-untyped-call]
         return context
     return F.scaled_dot_product_attention(query.float(), key.float(), value.float())
+
+
+def repays_half(query: Tensor) -> bool:
+    return len(query) * query.shape[2] >= _FEWEST_TOKENS_FOR_PRODUCTS
 
 
 def suits_single_heads(query: Tensor) -> bool:

@@ -7,11 +7,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from igserve.runtime.models.ops.attention import across, of_scores, pieces, suits_single_heads, times, whole
-from igserve.runtime.models.secants.operators import Ends, Upstream, softmax_means
+from igserve.runtime.models.ops.attention import (
+    across,
+    of_scores,
+    pieces,
+    repays_half,
+    suits_single_heads,
+    times,
+    whole,
+)
+from igserve.runtime.models.secants.operators import BITS, MASKED, Ends, Upstream, softmax_means
 
 _LONGEST_FOR_ALL_HEADS = 512  # beyond it, their weights together take too much memory
-_MASKED = torch.finfo(torch.float32).min  # finite, as a padding token may have nothing to attend to
 
 
 def packed_attention(upstream: Upstream, query: Ends, key: Ends, value: Ends, arithmetic: Any) -> Sequence[Tensor]:
@@ -30,13 +37,13 @@ def attention(
 ) -> Sequence[Tensor]:
     """On (rows, heads, length, size)."""
     rows, heads, length, size = query.end.shape
-    dtype, scale = upstream.dtype, scale or size**-0.5
+    dtype, scale = upstream.dtype if repays_half(query.end) else torch.float32, scale or size**-0.5
     singly = suits_single_heads(query.end) or length > _LONGEST_FOR_ALL_HEADS
-    exact = query.start * scale, query.end * scale, *key
+    exact = query.start * (scale * BITS), query.end * (scale * BITS), *key
     rounded = (each.to(dtype) for each in (query.mean() * scale, key.mean() * scale, value.mean(), upstream.gradient))
     biases: Sequence[Tensor | None] = [None] * (rows * heads if singly else 1)
     if attn_mask is not None:
-        bias = torch.where(attn_mask, 0, _MASKED) if attn_mask.dtype == torch.bool else attn_mask.clamp(min=_MASKED)
+        bias = ~attn_mask * MASKED if attn_mask.dtype == torch.bool else attn_mask.clamp(min=MASKED) * BITS
         bias = bias.expand(rows, heads, -1, -1)
         biases = [bias[place] for place in product(range(rows), range(heads))] if singly else [bias]
 
@@ -44,7 +51,7 @@ def attention(
     split = (pieces(each, singly) for each in (*exact, *rounded))
     for own_bias, q0, q1, k0, k1, q, k, v, of_context in zip(biases, *split, strict=True):
         scores = (times(*ends) if own_bias is None else times(*ends).add_(own_bias) for ends in ((q0, k0), (q1, k1)))
-        mean, log_mean = softmax_means(*(each.log_softmax(-1) for each in scores))
+        mean, log_mean = softmax_means(Ends(*scores), -1)
         # The secant is softmax's own derivative at the logarithmic means, once they sum to one, times their sum.
         total = log_mean.sum(-1, keepdim=True)
         slopes = of_scores(times(of_context * total.to(dtype), v), log_mean.div_(total).to(dtype))

@@ -5,15 +5,17 @@ output's gradient and the operator's own arguments, with `Ends` for those that d
 gradients. Autograd sums away any broadcasting.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 _NEARLY_MEET = 1e-3  # relative; any closer, and rounding would swamp the difference
 _ELEMENTS_IN_CACHE = 2**17
+MASKED = -1e30  # a score; finite, as a padding token may have nothing to attend to
+BITS = math.log2(math.e)  # in a natural logarithm's unit. On a CPU, `exp2` can be four times as fast as `exp`.
 
 
 class Ends(NamedTuple):
@@ -49,7 +51,7 @@ def _elementwise(function: Callable[[Tensor], Tensor], gradient: Tensor, inputs:
     pieces = (tensor.reshape(-1).split(size) for tensor in (*inputs, gradient, result))
     for start, end, of_output, of_input in zip(*pieces, strict=True):
         least = end.abs().clamp_(min=least_scale).mul_(_NEARLY_MEET)
-        start = torch.where((end - start).abs_() < least, end - least, start)
+        start = torch.addcmul(start, (end - start).abs_().lt_(least), least, value=-2)  # `where` is ten times as slow
         torch.mul(function(end).sub_(function(start)).div_(end - start), of_output, out=of_input)
     return result
 
@@ -93,16 +95,19 @@ def layer_norm(
 
 
 def softmax(upstream: Upstream, scores: Ends, dim: int, *_: Any, **__: Any) -> Sequence[Tensor]:
-    _mean, log_mean = softmax_means(*(F.log_softmax(each, dim) for each in scores))
+    _mean, log_mean = softmax_means(Ends(*(each.clamp(min=MASKED).mul_(BITS) for each in scores)), dim)
     weighted = log_mean * upstream.gradient
     return [weighted.addcmul_(log_mean, weighted.sum(dim, keepdim=True) / log_mean.sum(dim, keepdim=True), value=-1)]
 
 
-def softmax_means(log_start: Tensor, log_end: Tensor) -> tuple[Tensor, Tensor]:
-    """The arithmetic and the logarithmic mean of two probabilities. It uses up its arguments.
-
-    The latter is (p1 - p0) / (log p1 - log p0), in a form with no cancellation.
-    """
-    half_gap = (log_end - log_start).mul_(0.5)
-    mean = log_start.exp_().lerp_(log_end.exp_(), 0.5)
-    return mean, torch.tanh(half_gap, out=log_end).div_(half_gap).nan_to_num_(1).mul_(mean)
+def softmax_means(scores: Ends, dim: int) -> tuple[Tensor, Tensor]:
+    """The mean of two softmaxes, and their logarithmic mean, (p1 - p0) / (log p1 - log p0), which gives way to the
+    other as they meet. The scores are in bits, and are overwritten."""
+    start, end = (each.sub_(each.amax(dim, keepdim=True)) for each in scores)
+    gap = end - start
+    start_total, end_total = (each.exp2_().sum(dim, keepdim=True) for each in scores)
+    gap.sub_((end_total / start_total).log2_())
+    change = end.div_(end_total).sub_(start.div_(start_total))
+    mean = start.add_(change, alpha=0.5)
+    blend = change.mul_(gap).add_(mean, alpha=_NEARLY_MEET**2 / BITS)
+    return mean, blend.div_(torch.addcmul(gap.new_tensor(_NEARLY_MEET**2 / BITS), gap, gap, value=1 / BITS, out=gap))
