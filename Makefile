@@ -7,7 +7,7 @@ READY := .venv/.ready
 OPTIMUM := .venv/optimum/.ready
 DEFAULT_BUNDLE := bundles/nli-MiniLM2-L6-H768
 
-.PHONY: run export loadtest test test-install test-optimum demo-model lint proto bench parity accuracy stress gpu-check
+.PHONY: run export loadtest test test-install test-optimum demo-model lint proto bench parity accuracy faithfulness stress gpu-check
 
 run: $(READY)
 	$(BIN)/igserve demo --port $(PORT)
@@ -70,6 +70,9 @@ parity: $(READY)
 accuracy: $(READY)
 	$(BIN)/python -m benchmarks.accuracy $(ARGS)
 
+faithfulness: .venv/.shap
+	$(BIN)/python -m benchmarks.faithfulness $(ARGS)
+
 stress: $(READY)
 	$(BIN)/python -m benchmarks.stress $(ARGS)
 
@@ -83,6 +86,11 @@ gpu-check:
 	command -v chromium || command -v chromium-browser || command -v google-chrome \
 		|| { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -qq -y chromium; } \
 		|| $(BIN)/playwright install --only-shell chromium
+	touch $@
+
+# It brings a compiler with it, which nothing else needs.
+.venv/.shap: $(READY)
+	$(BIN)/pip install --quiet "shap>=0.46"
 	touch $@
 
 clients/node/node_modules: clients/node/package-lock.json

@@ -5,13 +5,14 @@ import transformers
 
 from benchmarks import speed
 from benchmarks.data import Workbench
-from benchmarks.speed import encoders, explain, forward, parsing, startup
+from benchmarks.speed import encoders, explain, forward, parsing, secant, startup
 from benchmarks.speed.effort import FULL, QUICK
 
 PARTS = {
     "pairs": explain.pairs,
     "window": explain.window,
     "short-page": explain.short_page,
+    "secant": secant.compare,
     "one-caller": forward.one_caller,
     "many-callers": forward.many_callers,
     "encoders": encoders.compare,

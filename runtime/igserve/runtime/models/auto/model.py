@@ -10,6 +10,7 @@ import numpy as np
 import torch
 import transformers as hf
 from torch import Tensor, nn
+from torch.overrides import wrap_torch_function
 
 from igserve.runtime.arrays import Floats
 from igserve.runtime.bundle.manifest import Architecture
@@ -45,7 +46,7 @@ class TransformersModel:
         classifier = _load(config_json, weights).to(device).eval().requires_grad_(False)
         for layer in classifier.base_model.modules():
             if type(layer) is nn.Linear:
-                layer.forward = _Product(FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[method-assign]
+                layer.forward = _Product(FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[assignment]
         self._cut = CutClassifier(classifier)
         most_padding = _MOST_PADDING_ON_A_CPU if device.type == "cpu" else _MOST_PADDING_ON_A_GPU
         self._most_padding = most_padding if shape.ignores_padding else 0
@@ -122,8 +123,9 @@ class _Product:
         self._layer = layer
         self._tables: dict[Format, tuple[Tensor, Tensor]] = {}
 
+    @wrap_torch_function(lambda self, inputs: (inputs,))  # one operator, to the secant rule's runs
     def __call__(self, inputs: Tensor) -> Any:
-        arithmetic, tokens = _PASS.get(None) or (Arithmetic(), math.inf)
+        arithmetic, tokens = _PASS.get((Arithmetic(), math.inf))
         rows = inputs.reshape(-1, inputs.shape[-1])
         if len(rows) > tokens and rows.is_cpu and not rows.requires_grad and len(rows) <= _LARGEST_TABLE:
             if not (kept := self._tables.get(arithmetic.forward)) or not torch.equal(kept[0], rows):

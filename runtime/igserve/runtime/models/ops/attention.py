@@ -94,5 +94,6 @@ def times(left: Tensor, right: Tensor) -> Tensor:
 
 
 def across(square: Tensor, thin: Tensor) -> Tensor:
-    """square.mT @ thin. oneDNN would copy a transposed left side, so that is the thin one."""
-    return times(thin.mT, square.mT).mT if thin.dim() == 2 else square.mT @ thin
+    """square.mT @ thin. `times` would copy a transposed left side, so that is the thin one. In half precision, Torch's
+    own product is oneDNN's."""
+    return times(thin.mT, square.mT).mT if thin.dim() == 2 and thin.dtype == torch.float32 else square.mT @ thin

@@ -39,6 +39,7 @@ def attention(
     rows, heads, length, size = query.end.shape
     dtype, scale = upstream.dtype if repays_half(query.end) else torch.float32, scale or size**-0.5
     singly = suits_single_heads(query.end) or length > _LONGEST_FOR_ALL_HEADS
+    query, key = (Ends(*map(Tensor.contiguous, ends)) for ends in (query, key))
     exact = query.start * (scale * BITS), query.end * (scale * BITS), *key
     rounded = (each.to(dtype) for each in (query.mean() * scale, key.mean() * scale, value.mean(), upstream.gradient))
     biases: Sequence[Tensor | None] = [None] * (rows * heads if singly else 1)

@@ -1,0 +1,1 @@
+"""Which method to believe: how far the prediction follows the words or nodes that each one ranks first."""
