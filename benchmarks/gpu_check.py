@@ -110,7 +110,9 @@ class Check:
         for name in self.precisions:
             yield f"{model}: {name} scores", worst_error(fixed, steps=7, precision=name), ERROR_BOUNDS[name]
         yield f"{model}: scores from zero", worst_error(captum(7, "zero"), steps=7, baseline="zero"), 0.005
-        yield f"{model}: default answers, against {2 * STEPS} steps", worst_error(captum(2 * STEPS)), 0.02
+        converged = captum(2 * STEPS)
+        yield f"{model}: default answers, against {2 * STEPS} steps", worst_error(converged), 0.02
+        yield f"{model}: 32 secant intervals, against those", worst_error(converged, rule="secant", steps=32), 0.03
 
     def memory_growth(self, client: Client) -> Finding:
         """Each size has a CUDA graph of its own, and they must all share the largest one's memory."""
@@ -130,6 +132,7 @@ class Check:
             "Captum, bfloat16 autocast": torch.autocast(self.device.type, torch.bfloat16)(captum),
             **{f"igserve, {name}": partial(explain, steps=STEPS, precision=name) for name in self.precisions},
             f"igserve, defaults ({explain().evaluations} evaluations)": explain,
+            "igserve, secant rule": partial(explain, rule="secant"),
         }
         if not self.is_rehearsal:
             time_in_turns(contenders, rounds=1)
@@ -142,7 +145,7 @@ class Check:
             f"Explain, {STEPS} steps, {name}": {"steps": STEPS, "precision": name} for name in ("float32", *halves)
         }
         print(f"\n| Pairs a second | 1 caller | {CALLERS} callers |\n|---|---|---|")
-        for name, options in (fixed | {"Explain, defaults": {}, "Predict": {}}).items():
+        for name, options in (fixed | {"Explain, defaults": {}, "Secant": {"rule": "secant"}, "Predict": {}}).items():
             make = calls.predict if name == "Predict" else calls.explain
             rate = partial(
                 calls_per_second, client.address, [make(pair, {"model": "bert"} | options) for pair in PAIRS]

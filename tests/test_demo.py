@@ -31,6 +31,8 @@ def test_the_demo_shows_the_page_offline_and_the_pair_once_it_has_a_model(tmp_pa
 
     status, output = run_demo(tmp_path, use)
     assert (status, "going on with the page model alone" in output, "Why forum" in output) == (0, True, True), output
+    assert "estimated error" in output
+    assert "secant rule" in output
     assert [file.name for file in (tmp_path / "reports").iterdir()] == ["demo-page.html"]
     assert "Proofing baskets" in (tmp_path / "reports/demo-page.html").read_text()
 

@@ -97,6 +97,29 @@ def test_scores_match_captum_for_callers_who_come_together(own, family, peer, ba
             assert relative_error(ours, peer.captum(peer.windows(item), 0, baseline, steps=9)) < 1e-3
 
 
+@pytest.mark.parametrize("baseline", ["mask", "zero"])
+def test_secant_scores_add_up_alone_and_in_a_padded_batch(own, family, baseline):
+    options = {"model": family, "baseline": baseline, "rule": "secant", "precision": "float32", "levels": ["token"]}
+    for item, together in zip(INPUTS, own.explain(INPUTS, **options), strict=True):
+        alone = own.explain(item, **options)
+        assert abs(alone.delta) < 1e-4 * max(0.1, np.abs(token_scores(alone)).sum())
+        assert relative_error(token_scores(together), token_scores(alone)) < 2e-3
+
+
+def test_many_secant_intervals_agree_with_captum(own, family, peer):
+    e = own.explain(PAIR, model=family, target="red", rule="secant", steps=64, precision="float32", levels=["token"])
+    assert relative_error(token_scores(e), peer.captum(peer.windows(PAIR), 0, steps=200)) < 0.01
+
+
+def test_a_model_with_an_operator_that_has_no_secant_is_refused_that_rule_alone(tmp_path):
+    exported = export(str(save_checkpoint(tmp_path / "c", "yoso", SMALL)), tmp_path / "yoso", with_graphs=False)
+    assert "there is no secant for" in exported.notes[0]
+    with running_server(tmp_path / "yoso") as server, Client(server.address) as client:
+        with pytest.raises(IgserveError, match=r"no secant for .*linalg_vector_norm") as refusal:
+            client.explain(PAIR, rule="secant")
+        assert (refusal.value.code, client.explain(PAIR, steps=2).evaluations) == (StatusCode.FAILED_PRECONDITION, 2)
+
+
 def test_attentions_and_hidden_states_match_transformers(own, family, peer):
     states, weights = peer.insides(peer.windows(PAIR)[0])
     np.testing.assert_allclose(own.attend(PAIR, model=family).weights, weights, atol=1e-5)

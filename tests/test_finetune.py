@@ -112,6 +112,10 @@ def test_pages_and_pairs_go_from_files_to_explanations(finetune, igserve, tmp_pa
             for e, units in (of_page, of_page.nodes), (of_pair, of_pair.words):
                 total = sum(unit.score for unit in units)
                 assert total == pytest.approx(e.input_score - e.baseline_score, abs=0.05)
+            for item, model in (sample, "pages"), (pair, "pairs"):
+                secant = client.explain(item, model=model, against=other, rule="secant", levels=["word"])
+                strongest = max(secant.words, key=lambda word: abs(word.score))
+                assert (secant.target, strongest.text) == (label, cue)
 
 
 def test_a_stopped_run_resumes_and_ends_with_the_same_weights(finetune, tmp_path, monkeypatch):

@@ -33,6 +33,12 @@ def test_a_sweep_explains_by_default_and_draws_its_plot(ask, tmp_path):
     assert len(ElementTree.parse(tmp_path / "plot.svg").findall("{*}circle")) == 6
 
 
+def test_the_rule_and_its_steps_reach_the_server(ask):
+    flags = "loadtest", "--model", "bert", "--calls", 2, "--concurrency", 1, "--json", "--steps", 1, *QUICK, "--rule"
+    assert stages(ask(*flags, "secant")[1])[0]["errors"] == {}
+    assert "steps must be at least 2" in ask(*flags, "riemann_trapezoid")[2]
+
+
 def test_an_open_loop_sends_any_mix_and_counts_errors_by_code(ask, tmp_path):
     (tmp_path / "rows.csv").write_text(f"text\na dog\n{'a ' * 600}\n")
     flags = "--model", "bert", "--file", tmp_path / "rows.csv", "--rate", 200, "--calls", 80, *QUICK

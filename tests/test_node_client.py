@@ -13,4 +13,4 @@ def test_the_node_clients_own_tests_pass_against_the_server(bundles, monkeypatch
         monkeypatch.setenv("IGSERVE_SERVER", server.address)
         finished = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
     assert finished.returncode == 0, finished.stdout + finished.stderr
-    assert "# pass 4\n" in finished.stdout
+    assert "# pass 5\n" in finished.stdout

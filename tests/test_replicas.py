@@ -44,6 +44,8 @@ def test_the_same_answers_errors_and_key_check(server, client):
         *_, last = own.explain_stream(PAGE, model="visible", steps=5)
         expected = client.explain(PAGE, model="visible", steps=5)
         assert [n.score for n in last.explanation.nodes] == pytest.approx([n.score for n in expected.nodes], abs=1e-4)
+        secants = (each.explain([PAIR, PAIR], model="bert", rule="secant")[1].input_score for each in (own, client))
+        assert next(secants) == pytest.approx(next(secants), abs=1e-4)
         long = Text("a dog " * 250)
         np.testing.assert_allclose(*(each.attend(long, model="bert").weights for each in (own, client)), atol=1e-5)
         refusals = {

@@ -22,6 +22,14 @@ test("a page's node scores add up to the change in the predicted logit", async (
   assert.ok(Math.abs(sum(explanation.nodes.map((node) => node.score)) - change) < 0.05 * Math.abs(change));
 });
 
+test("a list is explained by the secant rule, with an error in a bad input's place", async () => {
+  const [bad, good] = await client.explainMany({ model, rule: "RULE_SECANT", inputs: [{ text: "a" }, input] });
+  assert.equal(bad.error.code, status.INVALID_ARGUMENT);
+  const { rule, nodes, inputScore, baselineScore } = good.explanation;
+  assert.equal(rule, "RULE_SECANT");
+  assert.ok(Math.abs(sum(nodes.map((node) => node.score)) - inputScore + baselineScore) < 0.02);
+});
+
 test("a stream ends with the answer, and may be left early", async () => {
   let last;
   for await (last of client.explainStream({ model, input, tolerance: 1e-4 })) break;

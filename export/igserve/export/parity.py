@@ -94,19 +94,21 @@ class Parity:
     def of_secants(self) -> tuple[float, str | None]:
         """How far the secant rule's scores are from adding up, at most; and why the rule is refused, if it is."""
         lane, special = SecantLane(self._model, torch.float32, KeptBaseline(0)), self._manifest.inputs.special
-        windows, target = (
-            [case.window for case in self._cases[:_BATCH_SIZE]],
-            np.cos(np.arange(len(self._manifest.labels))),
-        )
-        if missing := lane.missing_operators(windows[0]):
-            return 0, refusal_of(missing, 0)  # the server finds them again, and a later one may have their secants
+        windows = [case.window for case in self._cases[:_BATCH_SIZE]]
+        if refusal := lane.refusal(windows[0]):
+            return 0, refusal  # the server finds it again, and a later one may have more secants
+        target = np.cos(np.arange(len(self._manifest.labels)))
         baseline = pb.BASELINE_PAD if special.mask is None else pb.BASELINE_MASK
         items = [
             Intervals(baseline_of(w, baseline, special), w, np.array([[0.0, 1.0]]), lambda _: target) for w in windows
         ]
-        secants = lane.compute([Rows(item, 1, len(item.window)) for item in items])
-        shortfall = float(np.nan_to_num([secant.shortfall() for secant in secants], nan=1).max())
-        return shortfall, refusal_of([], shortfall)
+        try:
+            secants = lane.compute([Rows(item, 1, len(item.window)) for item in items])
+            shortfall = float(np.nan_to_num([secant.shortfall() for secant in secants], nan=1).max())
+        except Exception as error:  # the model is still of use
+            log.warning("the secant rule failed: %s", error)
+            shortfall = 1
+        return shortfall, refusal_of(shortfall)
 
     def _read(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()

@@ -166,8 +166,8 @@ class ServedModel:
     def _check_secants(self) -> str | None:
         if not self.manifest.labels:
             return None
-        missing = self.secant_lanes[pb.PRECISION_FLOAT32].missing_operators(self.reader.filler_window(16))
-        return refusal_of(missing, self.manifest.parity.get("secants", 0))
+        refusal = self.secant_lanes[pb.PRECISION_FLOAT32].refusal(self.reader.filler_window(16))
+        return refusal or refusal_of(self.manifest.parity.get("secants", 0))
 
     def _measure_memory(self) -> list[MemoryNeeds]:
         """In float32, and with any half precision. Nothing is measured for a model of the usual length."""

@@ -94,6 +94,10 @@ def _show(address: str, samples: dict[str, Input], reports: Path) -> None:
                 reports.mkdir(exist_ok=True)
                 write_report(file, explanation)
             show(f"Report: {file}")
+            secant = client.explain(sample, model=model, rule="secant")
+            passes = f"{secant.evaluations} in place of {explanation.evaluations} backward passes"
+            show("", styled(f"The same by the secant rule (--rule secant), with {passes}", "underline"))
+            views.show_explanation(secant, top_k=5)
     page = FILES / "thread.html"
     example = hints.command(
         "explain", "--server", address, "--model", PAGE_MODEL, "--html", page, "--report", "why.html"

@@ -18,6 +18,8 @@ from igserve.runtime.errors import UnsupportedError
 from igserve.runtime.inputs.window import Window
 from igserve.v1 import explainer_pb2 as pb
 
+REFUSED = "the secant rule is refused for this model"
+
 _ROUNDING = {pb.PRECISION_FLOAT32: 1e-3, pb.PRECISION_MIXED: 0.015}  # the largest shortfall that it can explain
 _LOGIT_SHARE = 0.05  # counts among the scores, as the logits are rounded too, however little there is to explain
 _TOKENS_IN_A_ROUND = 1_000_000  # results are summed this often, so that memory does not grow with steps x windows
@@ -48,13 +50,9 @@ class Secant(NamedTuple):
         return float(abs(delta) / (np.abs(self.scores[TOTAL]).sum() + floor))
 
 
-def refusal_of(missing_operators: Sequence[str], shortfall_at_export: float) -> str | None:
-    """Why a model cannot take the rule, if it cannot."""
-    if missing_operators:
-        return f"the secant rule is refused for this model, as there is no secant for {', '.join(missing_operators)}"
-    if not shortfall_at_export <= _ROUNDING[pb.PRECISION_FLOAT32]:
-        return "the secant rule is refused for this model, as its scores did not add up when it was exported"
-    return None
+def refusal_of(shortfall_at_export: float) -> str | None:
+    adds_up = shortfall_at_export <= _ROUNDING[pb.PRECISION_FLOAT32]
+    return None if adds_up else f"{REFUSED}, as its scores did not add up when it was exported"
 
 
 class SecantRule:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.secant import Intervals, Secant
+from igserve.runtime.attribution.secant import REFUSED, Intervals, Secant
 from igserve.runtime.inputs.window import Window, pack
 from igserve.runtime.lanes.path_ends import pack_ends
 from igserve.runtime.models.model import Block, Model, Pass
@@ -69,8 +69,8 @@ class SecantLane(Lane[Intervals, Secant]):
         pieces = [piece.copy() for piece in np.split(scores, lengths.cumsum()[:-1], axis=1)]
         return list(map(Secant, *per_row, pieces))
 
-    def missing_operators(self, window: Window) -> list[str]:
-        """The model's nonlinear operators that have no secant."""
+    def refusal(self, window: Window) -> str | None:
+        """Why the model cannot take the rule, if one run shows that."""
         names: list[str] = []
 
         def look(model: Model, _: None, batch: Any, tokens: Tensor, xpaths: Tensor) -> list[Tensor]:
@@ -81,8 +81,11 @@ class SecantLane(Lane[Intervals, Secant]):
             return []
 
         tokens, xpaths = pack([window])
-        self._model.run(Pass(look, None, [Block(1, len(window))], [tokens], [xpaths], is_static=False))
-        return names
+        try:
+            self._model.run(Pass(look, None, [Block(1, len(window))], [tokens], [xpaths], is_static=False))
+        except Exception as error:  # the model is still of use
+            return f"{REFUSED}, as its operators cannot be recorded: {error}"
+        return f"{REFUSED}, as there is no secant for {', '.join(names)}" if names else None
 
 
 def _secants(

@@ -34,9 +34,16 @@ def attention(
     dropout_p: float = 0,
     is_causal: bool = False,
     scale: float | None = None,
+    enable_gqa: bool = False,
 ) -> Sequence[Tensor]:
     """On (rows, heads, length, size)."""
     rows, heads, length, size = query.end.shape
+    if (group := heads // key.end.shape[1]) > 1:  # so many query heads share a key and a value
+        key, value = (Ends(*(each.repeat_interleave(group, 1) for each in ends)) for ends in (key, value))
+        of_query, *shared = attention(upstream, query, key, value, attn_mask, dropout_p, is_causal, scale)
+        return [of_query, *(each.unflatten(1, (-1, group)).sum(2) for each in shared)]
+    if is_causal:
+        attn_mask = torch.ones(length, key.end.shape[2], dtype=torch.bool, device=key.end.device).tril()
     dtype, scale = upstream.dtype if repays_half(query.end) else torch.float32, scale or size**-0.5
     singly = suits_single_heads(query.end) or length > _LONGEST_FOR_ALL_HEADS
     query, key = (Ends(*map(Tensor.contiguous, ends)) for ends in (query, key))

@@ -31,9 +31,9 @@ _SECANTS: dict[Operator, Secant] = {
     **_spellings("gelu relu relu6 leaky_relu elu silu mish softplus hardswish", operators.activation, 0),
     **_spellings("tanh sigmoid erf exp clamp clip", operators.activation, 0),
     **_spellings("pow __pow__ square sqrt rsqrt log reciprocal", operators.power, 0),
-    **_spellings("mul __mul__", operators.product, 0, 1),
+    **_spellings("mul multiply __mul__", operators.product, 0, 1),
     **_spellings("matmul __matmul__ bmm", operators.matrix_product, 0, 1),
-    **_spellings("div __truediv__", operators.quotient, 0, 1),
+    **_spellings("div divide __truediv__", operators.quotient, 0, 1),
     **_spellings("einsum", operators.einsum, 1, 2),
     **_spellings("layer_norm", operators.layer_norm, 0),
     **_spellings("softmax", operators.softmax, 0),
@@ -102,7 +102,8 @@ class _Operation(torch.autograd.Function):
         places = _SECANTS[operator].places
         run.note(ctx, Step(operator, [arguments[place] for place in places]))
         ctx.call = operator, [None if place in places else each for place, each in enumerate(arguments)], options
-        return operator(*(each.detach() if p in places else each for p, each in enumerate(arguments)), **options)
+        output = operator(*(each.detach() if p in places else each for p, each in enumerate(arguments)), **options)
+        return output.detach()  # or else a view could not be changed in place
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
