@@ -169,6 +169,12 @@ def test_a_pre_trained_base_is_fine_tuned_and_exported(root, igserve, tmp_path, 
     )
 
 
+def test_a_family_that_pads_for_itself_gets_no_kept_product_of_another_input(tmp_path):
+    checkpoint = save_checkpoint(tmp_path / "c", "longformer", SMALL, attention_window=64)
+    export(str(checkpoint), tmp_path / "b", with_graphs=False)  # which compares many short inputs with transformers
+    assert ServedModel(Bundle.open(tmp_path / "b"), Settings("cpu")).secant_refusal is None
+
+
 def test_a_model_that_changes_itself_is_refused(igserve, tmp_path):
     status, _, complaint = igserve(
         "export", save_checkpoint(tmp_path / "c", "big_bird", SMALL), "--out", tmp_path / "b"

@@ -36,6 +36,12 @@ def test_the_async_client_takes_a_list_that_is_longer_than_what_is_in_flight(cli
     assert [len(answer.tokens) for answer in asyncio.run(explain())] == [3 + number % 7 for number in range(300)]
 
 
+def test_a_deadline_leaves_the_answers_that_came(client):
+    """The short ones fill the first group that is sent back, and the long ones would take minutes."""
+    first, *_, last = client.explain([Text("a")] * 256 + [Text("a " * 500)] * 9000, rule="secant", timeout=6, **OPTIONS)
+    assert (len(first.tokens), last.code) == (3, StatusCode.DEADLINE_EXCEEDED)
+
+
 def test_the_command_keeps_each_rows_place_target_and_error(ask, tmp_path):
     rows = [("a dog " * (number % 9), "red" if number < 25 else "blue") for number in range(40)] + [("a man", "nope")]
     (tmp_path / "rows.csv").write_text("id,text,target\n" + "".join(f"{n},{a},{b}\n" for n, (a, b) in enumerate(rows)))

@@ -22,7 +22,7 @@ SECANT = {"rule": "secant", "precision": "float32", "levels": ["token"]}
 WRONG_SECANT = """
 import torch
 from igserve.runtime.models.secants import runs
-runs._SECANTS[torch.tanh] = runs.Secant(lambda upstream, inputs: [upstream.gradient], (0,))
+runs._SECANTS[torch.tanh] = runs.OperatorRule(lambda upstream, inputs: [upstream.gradient], (0,))
 """
 
 
@@ -59,7 +59,7 @@ def test_windows_that_took_another_label_than_their_pages_run_again(steps):
     """Each window's logits are linear along its path, and its one token takes all of the change."""
     logits, shares = np.array([[3.0, 1], [2, 1], [0, 9], [2, 1]]), np.array([0.3, 0.3, 0.3, 0.1])
     windows = [[number] for number in range(4)]
-    rule = SecantRule(windows, windows, shares, Target(["a", "b"], "", "").weights, steps, pb.PRECISION_FLOAT32)
+    rule = SecantRule(windows, windows, shares, Target(["a", "b"], "", ""), steps, pb.PRECISION_FLOAT32)
     while round_ := rule.next_round():
         for intervals in round_.points:
             ends = intervals.alphas[..., None] * logits[intervals.window[0]]
@@ -69,6 +69,12 @@ def test_windows_that_took_another_label_than_their_pages_run_again(steps):
     np.testing.assert_allclose(rule.integral().scores[0], shares * logits[:, 1])
     np.testing.assert_allclose(rule.end_logits(), [logits, 0 * logits])
     assert rule.expected_evaluations() == 4 * steps + 2
+
+
+def test_a_prediction_that_is_set_against_itself_is_refused(client):
+    label = client.predict(PAGE, model="visible").label
+    with pytest.raises(IgserveError, match="both the target and"):
+        client.explain(PAGE, model="visible", against=label, steps=2, **SECANT)
 
 
 def test_the_default_precision_is_near_float32(client):
@@ -107,17 +113,20 @@ def test_export_finds_scores_that_do_not_add_up(checkpoints, tmp_path, monkeypat
     assert "did not add up" in note
 
 
-@pytest.mark.parametrize(("wait", "flags", "hints"), [(0, [], 1), (0, ["--rule", "secant"], 0), (1e6, [], 0)])
+@pytest.mark.parametrize(
+    ("wait", "flags", "hints"), [(0, [], 1), (0, ["--steps", 32], 1), (0, ["--rule", "secant"], 0), (1e6, [], 0)]
+)
 def test_a_long_run_is_told_what_the_secant_rule_would_take(ask, monkeypatch, wait, flags, hints):
     monkeypatch.setattr(explain, "_LONG_WAIT", wait)
     status, _, complaints = ask("explain", "--model", "bert", "--text", "a dog " * 200, *flags)
     assert (status, len(re.findall(r"with --rule secant, it would take about [\d.]+ s", complaints))) == (0, hints)
 
 
+@pytest.mark.usefixtures("in_an_empty_folder")
 def test_the_commands_and_the_report_name_the_rule(ask, tmp_path):
     flags = "--model", "bert", "--rule", "secant"
     output = ask("explain", *flags, "--text", TEXT.text, "--report", tmp_path / "why.html")[1]
     assert all("rule, with no error estimate" in text for text in (output, (tmp_path / "why.html").read_text()))
     (tmp_path / "rows.csv").write_text("text,label\na dog runs in the field,red\n")
-    assert ask("evaluate", *flags, "--file", tmp_path / "rows.csv", "--faithfulness")[0] == 0
+    assert ask("evaluate", *flags, tmp_path / "rows.csv", "--faithfulness")[0] == 0
     assert json_lines(ask("explain", *flags, "--steps", 3, "--text", "a dog", "--json")[1])[0]["evaluations"] == 3

@@ -1,4 +1,5 @@
 import argparse
+import hashlib
 import json
 import time
 from pathlib import Path
@@ -27,11 +28,11 @@ def measure(bench: Workbench, name: str, count: int) -> Results:
     peer = Peer(bench.checkpoint(name))
     with running_server(bench.bundle(name), "--device", "cpu") as server, Client(server.address) as client:
         for index, item in enumerate(inputs):
-            case = None
+            case, digest = None, hashlib.sha256(repr(item).encode()).hexdigest()[:16]
             for method, (scores_of, most_pairs, most_pages) in METHODS.items():
                 if index >= ((most_pages if is_page else most_pairs) or count):
                     continue
-                if not (file := bench.work / "faithfulness" / Path(name).name / method / f"{index}.json").exists():
+                if not (file := bench.work / "faithfulness" / Path(name).name / method / f"{digest}.json").exists():
                     case = case or Case(client, peer, item)
                     started = time.perf_counter()
                     scores, seconds = scores_of(case), time.perf_counter() - started
@@ -49,6 +50,8 @@ parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS)
 arguments = parser.parse_args()
 transformers.logging.disable_progress_bar()
 bench, sets = Workbench.from_arguments(arguments), {}
+if (kept := bench.work / "faithfulness").exists():
+    print(f"Going on from the results in {kept}; delete that folder to measure again.")
 for name in arguments.only:
     sets[Path(name).name] = results = measure(bench, name, arguments.pages if name == PAGE_MODEL else arguments.pairs)
     print(f"\n{name}\n\n{table(results)}", flush=True)

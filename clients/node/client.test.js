@@ -51,4 +51,5 @@ test("tensors that come in several messages are joined", async () => {
 
 test("a refusal has its code and its cause", async () => {
   await assert.rejects(client.explain({ model, input, target: "nope" }), { code: status.INVALID_ARGUMENT, details: /unknown label/ });
+  await assert.rejects(client.explainMany({ model, inputs: [input], target: "nope" }), { details: /unknown label/ });
 });

@@ -60,8 +60,15 @@ export class Client {
   }
 
   // An answer for each of `inputs`, with an `explanation` or an `error`.
-  explainMany({ inputs, ...request }, options = {}) {
-    return this.#stub.ExplainMany({ request, inputs }, this.#metadata, options).toArray();
+  async explainMany({ inputs, ...request }, options = {}) {
+    const answers = [];
+    try {
+      for await (const answer of this.#stub.ExplainMany({ request, inputs }, this.#metadata, options)) answers.push(answer);
+    } catch (error) {
+      if (error.code !== status.DEADLINE_EXCEEDED || !answers.length) throw error;
+    }
+    const error = { code: status.DEADLINE_EXCEEDED, message: "the list's deadline came before this input's turn" };
+    return inputs.map((_, index) => answers[index] ?? { index, error });
   }
 
   // `weights` is `{ shape, values }`, with the values in a Float32Array.

@@ -104,10 +104,9 @@ class Parity:
         ]
         try:
             secants = lane.compute([Rows(item, 1, len(item.window)) for item in items])
-            shortfall = float(np.nan_to_num([secant.shortfall() for secant in secants], nan=1).max())
         except Exception as error:  # the model is still of use
-            log.warning("the secant rule failed: %s", error)
-            shortfall = 1
+            return 0, f"the secant rule could not be checked: {error}"
+        shortfall = float(np.nan_to_num([secant.shortfall() for secant in secants], nan=1).max())
         return shortfall, refusal_of(shortfall)
 
     def _read(self, name: str) -> bytes:

@@ -164,10 +164,11 @@ class ServedModel:
         return budget
 
     def _check_secants(self) -> str | None:
-        if not self.manifest.labels:
-            return None
-        refusal = self.secant_lanes[pb.PRECISION_FLOAT32].refusal(self.reader.filler_window(16))
-        return refusal or refusal_of(self.manifest.parity.get("secants", 0))
+        """Our own encoder's operators are known, and running it would lay out weights that may never be used."""
+        refusal = refusal_of(self.manifest.parity.get("secants", 0))
+        if refusal or not (self.manifest.labels and self.manifest.architecture.runs_in_transformers):
+            return refusal
+        return self.secant_lanes[pb.PRECISION_FLOAT32].refusal(self.reader.filler_window(16))
 
     def _measure_memory(self) -> list[MemoryNeeds]:
         """In float32, and with any half precision. Nothing is measured for a model of the usual length."""

@@ -22,7 +22,7 @@ _ENDS_THE_RUN = {
     StatusCode.UNAUTHENTICATED,
     StatusCode.UNAVAILABLE,
 }
-_ITEMS_IN_A_LIST, _SHORT_CHARACTERS = 16, 2000
+_ITEMS_IN_A_LIST, _CHARACTERS_IN_A_LIST = 16, 2000  # about a full window, so that one timeout suits both
 _ROUNDS_AHEAD = 2  # so that a slow item neither idles the server at once, nor lets results pile up
 
 
@@ -69,13 +69,12 @@ def in_order(
 
 
 def _in_lists(todo: Iterable[Item], most: int) -> Iterator[list[Item]]:
-    """A list has one target. A page or a long text fills the server's passes alone, and a bad row needs no server."""
+    """A page fills the server's passes alone, and a bad row needs no server."""
     items: list[Item] = []
     try:
         for item in todo:
-            is_short = "text" in item.cells and sum(map(len, item.cells.values())) <= _SHORT_CHARACTERS
-            is_alone = item.is_page or item.problem or not is_short
-            if items and (is_alone or (item.target, item.against) != (items[0].target, items[0].against)):
+            is_alone = item.is_page or item.problem or "text" not in item.cells
+            if items and (is_alone or not _share_a_list([*items, item])):
                 yield items
                 items = []
             items.append(item)
@@ -86,3 +85,8 @@ def _in_lists(todo: Iterable[Item], most: int) -> Iterator[list[Item]]:
         yield from filter(None, [items])
         raise
     yield from filter(None, [items])
+
+
+def _share_a_list(items: list[Item]) -> bool:
+    characters = sum(len(cell) for item in items for cell in item.cells.values())
+    return characters <= _CHARACTERS_IN_A_LIST and len({(item.target, item.against) for item in items}) == 1

@@ -42,6 +42,8 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     a = arguments
+    if (a.rule or a.steps) and not a.faithfulness:
+        raise CommandError("--rule and --steps are for --faithfulness")
     data = LabelledData(a.data, flags.format_of(a))
     if a.misclassified:
         check_output("--misclassified", a.misclassified, [a.data])

@@ -83,13 +83,14 @@ def _show_summary(exported: "Exported", out: Path) -> None:
     policy = f"texts and pairs, {types} token types: truncation_side={manifest.inputs.truncation_side}"
     if pages:
         policy = f"pages: nodes={pages.nodes}, max_windows={pages.max_windows or 'all'}"
+    differences = ", ".join(f"{name} {size:.1e}" for name, size in manifest.parity.items() if name != "secants")
     fusions = ", ".join(f"{number} {operator}" for operator, number in manifest.fusions.items())
     show(
         f"Wrote {out}: {manifest.family}, {manifest.architecture.layers} layers",
         f"Reads {policy}, max_length={manifest.inputs.max_length}",
         *[f"Fused {fusions}"] * bool(fusions),
         *exported.notes,
-        f"Differs from transformers by at most: {', '.join(f'{k} {v:.1e}' for k, v in manifest.parity.items())}",
+        f"Differs from transformers by at most: {differences}",
     )
     if exported.markers:
         show(f"Keeps these markers as single tokens: {excerpt(' '.join(exported.markers), 80)}")

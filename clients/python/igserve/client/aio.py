@@ -101,6 +101,11 @@ class AsyncClient:
                 if call.is_stream:
                     async for each in reply:
                         yield call.read_reply(each)
+                elif call.comes_in_parts:
+                    with call.collecting() as parts:
+                        async for part in reply:
+                            parts.append(part)
+                    yield call.read_reply(parts)
                 else:
-                    yield call.read_reply([part async for part in reply] if call.comes_in_parts else await reply)
+                    yield call.read_reply(await reply)
                 return

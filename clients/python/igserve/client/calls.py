@@ -6,6 +6,8 @@ from functools import partial
 from itertools import groupby
 from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
 
+import grpc
+
 from igserve.client.decoding import decode, decode_parts, decode_predictions, item_error
 from igserve.client.enums import number_of
 from igserve.client.errors import IgserveError, invalid
@@ -65,6 +67,17 @@ class Call(NamedTuple, Generic[Result]):
     timeout: float | None
     comes_in_parts: bool = False  # if so, `read_reply` takes the list of them
     is_stream: bool = False  # if so, it takes each of many replies
+    has_use_for_some_parts: bool = False
+
+    @contextmanager
+    def collecting(self) -> Iterator[list[Any]]:
+        """A list for the reply's parts. If they are of use alone, a deadline only ends it."""
+        parts: list[Any] = []
+        try:
+            yield parts
+        except grpc.RpcError as error:
+            if not (self.has_use_for_some_parts and parts and error.code() == grpc.StatusCode.DEADLINE_EXCEEDED):
+                raise
 
 
 def predict(inputs: Input | Iterable[Input], options: Options) -> Call[Any]:
@@ -93,13 +106,17 @@ def attend(item: Input, options: AttendOptions) -> Call[Attention]:
 
 def explain(inputs: Input | Iterable[Input], options: ExplainOptions) -> Call[Any]:
     def decode_each(results: list[pb.ExplainManyResponse]) -> list[Explanation | IgserveError]:
-        return [item_error(result) or decode(Explanation, result.explanation) for result in results]
+        late = IgserveError(grpc.StatusCode.DEADLINE_EXCEEDED, "the list's deadline came before this input's turn")
+        answers = [item_error(result) or decode(Explanation, result.explanation) for result in results]
+        return answers + [late] * (len(request.inputs) - len(answers))
 
     if isinstance(inputs, _ONE_INPUT):
         return Call("Explain", _explain_request(options, inputs), partial(decode, Explanation), options.get("timeout"))
     request = pb.ExplainManyRequest(request=_explain_request(options))
     read_reply = _add_inputs(request, inputs, decode_each)
-    return Call("ExplainMany", request, read_reply, options.get("timeout"), comes_in_parts=True)
+    return Call(
+        "ExplainMany", request, read_reply, options.get("timeout"), comes_in_parts=True, has_use_for_some_parts=True
+    )
 
 
 def explain_stream(item: Input, options: ExplainOptions) -> Call[Update]:

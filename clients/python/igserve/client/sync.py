@@ -96,6 +96,10 @@ class Client:
                 if call.is_stream:
                     stack.callback(reply.cancel)
                     yield from map(call.read_reply, reply)
+                elif call.comes_in_parts:
+                    with call.collecting() as parts:
+                        parts.extend(reply)
+                    yield call.read_reply(parts)
                 else:
-                    yield call.read_reply(list(reply) if call.comes_in_parts else reply)
+                    yield call.read_reply(reply)
                 return

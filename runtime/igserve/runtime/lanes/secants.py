@@ -1,6 +1,6 @@
 """Secant passes: many intervals, forward at both ends and backward once, reduced to a number for each token."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -24,28 +24,34 @@ class _Start(NamedTuple):
     logits: Tensor
     recording: Recording
 
+    def size_in_bytes(self) -> int:
+        storages = [operand.untyped_storage() for step in self.recording for operand in step.operands]
+        return sum({each.data_ptr(): each.nbytes() for each in storages}.values())
+
 
 @dataclass
 class KeptBaseline:
     """The latest run of a full window's baseline, which is the same for every page. A model's lanes share it."""
 
     window_length: int
-    runs: dict[bytes, _Start] = field(default_factory=dict)  # at most one, by its ids
+    runs: dict[Hashable, _Start] = field(default_factory=dict)  # at most one
 
-    def start(self, ids: bytes | None, run: Callable[[], _Start]) -> _Start:
-        if ids in self.runs:
-            return self.runs[ids]
-        start = run()
-        operands = [operand.untyped_storage() for step in start.recording for operand in step.operands] if ids else []
-        if ids and sum({each.data_ptr(): each.nbytes() for each in operands}.values()) <= _MOST_KEPT_BYTES:
-            self.runs = {ids: start}
-        return start
+    def key_of(self, baselines: Sequence[Window]) -> Hashable | None:
+        """None unless they are all full. Their XPaths are all padding."""
+        if any(len(each) != self.window_length for each in baselines):
+            return None
+        return tuple(None if each.zeroed else (each.ids.tobytes(), each.token_types.tobytes()) for each in baselines)
+
+    def keep(self, key: Hashable | None, start: _Start) -> None:
+        if key is not None and start.size_in_bytes() <= _MOST_KEPT_BYTES:
+            self.runs = {key: start}
 
 
 class _Setting(NamedTuple):
     backward: torch.dtype
     choosers: Sequence[Callable[[Floats], Floats]]  # of each row's target
-    start: Callable[[Callable[[], _Start]], _Start]
+    kept: KeptBaseline
+    key: Hashable | None
 
 
 class SecantLane(Lane[Intervals, Secant]):
@@ -60,10 +66,9 @@ class SecantLane(Lane[Intervals, Secant]):
         alphas = np.concatenate([each.item.alphas[each.start : each.stop] for each in batch], dtype=np.float32)
         lengths = np.repeat([length for _, length in blocks], [rows for rows, _ in blocks])
 
-        is_full_baseline = (lengths == self._kept.window_length).all() and not alphas[:, 0].any()
-        ids = ends[sources, 1][:, [0, 1, 4]].tobytes() if is_full_baseline else None  # its XPaths are all padding
+        key = None if alphas[:, 0].any() else self._kept.key_of([item.baseline for item in items])
         choosers = [rows.item.choose_target for rows in batch for _ in range(rows.count)]
-        setting = _Setting(self._backward, choosers, lambda run: self._kept.start(ids, run))
+        setting = _Setting(self._backward, choosers, self._kept, key)
         work = Pass(_secants, setting, blocks, (sources, alphas.repeat(lengths, 0)), (ends, xpaths), is_static=False)
         *per_row, scores = self._model.run(work)
         pieces = [piece.copy() for piece in np.split(scores, lengths.cumsum()[:-1], axis=1)]
@@ -95,18 +100,21 @@ def _secants(
     embedded = model.embed(ends, xpaths)[sources]  # (tokens, x b and m, width)
     at_start, at_end = (torch.lerp(embedded[:, 1], embedded[:, 0], alpha[:, None]) for alpha in alphas.T)
     arithmetic = Arithmetic(torch.float32, setting.backward)
-
-    def run_start() -> _Start:
-        with StartRun() as run:
-            logits = model.logits(at_start.requires_grad_(), batch, arithmetic)
-        return _Start(logits.detach(), run.recording)
-
-    start_logits, recording = setting.start(run_start)
-    with EndRun(recording, setting.backward):
+    if (start := setting.kept.runs.get(setting.key)) is None:
+        start = _run_start(model, at_start, batch, arithmetic)
+        setting.kept.keep(setting.key, start)
+    with EndRun(start.recording, setting.backward):
         logits = model.logits(at_end.requires_grad_(), batch, arithmetic)
-    del recording  # the graph lets go of each part as it is used
+    start_logits = start.logits
+    del start  # the graph lets go of each part of the recording as it is used
     chosen = [choose(row) for choose, row in zip(setting.choosers, logits.detach().cpu().numpy(), strict=True)]
     targets = torch.from_numpy(np.array(chosen)).to(logits)
     (gradients,) = torch.autograd.grad(logits, at_end, targets)
     slopes = ((embedded[:, :1] - embedded[:, 1:]) * gradients[:, None]).sum(2).T
     return start_logits, logits.detach(), targets, slopes * alphas.diff()[:, 0]
+
+
+def _run_start(model: Model, embeddings: Tensor, batch: Any, arithmetic: Arithmetic) -> _Start:
+    with StartRun() as run:
+        logits = model.logits(embeddings.requires_grad_(), batch, arithmetic)
+    return _Start(logits.detach(), run.recording)

@@ -66,7 +66,8 @@ class ExplainStream(Explain):
             async for has_new_answer in events:
                 best = await explanation.reply(is_final=False) if has_new_answer else None
                 yield pb.ExplainStreamResponse(progress=explanation.progress(), explanation=best)
-        done = pb.Progress(fraction_done=1, seconds_left=0)
+        done = explanation.progress()
+        done.fraction_done, done.seconds_left = 1, 0
         yield pb.ExplainStreamResponse(progress=done, explanation=await explanation.reply(is_final=True))
 
 
@@ -223,7 +224,7 @@ class _SecantExplanation(_Explanation):
 
     def _make_rule(self, baselines: list[Window], ends: list[Floats]) -> Rule[Any]:
         windows, shares, o = self._reading.windows, self._reading.window_shares, self._options
-        self._secants = SecantRule(baselines, windows, shares, o.target.weights, o.most_steps, o.precision)
+        self._secants = SecantRule(baselines, windows, shares, o.target, o.most_steps, o.precision)
         return self._secants
 
     def _check(self, samples: Sequence[Sample], precision: pb.Precision) -> None:

@@ -117,23 +117,30 @@ def _packed(batch: list[_Padded], outputs: list[Tensor]) -> Tensor:
 
 class _Product:
     """Some families project a table of relative positions in every pass, which costs a short input as much as its own
-    tokens do. A table is known by having more rows than the batch has tokens, and its product is kept."""
+    tokens do. An input with more rows than the batch has tokens is taken for a table, and its product is kept, until
+    one differs."""
 
     def __init__(self, layer: FrozenLinear) -> None:
         self._layer = layer
         self._tables: dict[Format, tuple[Tensor, Tensor]] = {}
+        self._has_one_table = True
 
     @wrap_torch_function(lambda self, inputs: (inputs,))  # one operator, to the secant rule's runs
     def __call__(self, inputs: Tensor) -> Any:
         arithmetic, tokens = _PASS.get((Arithmetic(), math.inf))
         rows = inputs.reshape(-1, inputs.shape[-1])
-        if len(rows) > tokens and rows.is_cpu and not rows.requires_grad and len(rows) <= _LARGEST_TABLE:
-            if not (kept := self._tables.get(arithmetic.forward)) or not torch.equal(kept[0], rows):
-                kept = self._tables[arithmetic.forward] = rows.clone(), self._layer(rows, arithmetic)
-            outputs = kept[1].clone()
-        else:
-            outputs = self._layer(rows, arithmetic)
+        may_be_table = tokens < len(rows) <= _LARGEST_TABLE and rows.is_cpu and not rows.requires_grad
+        outputs = (self._of_table if may_be_table and self._has_one_table else self._layer)(rows, arithmetic)
         return outputs.float().view(*inputs.shape[:-1], -1)  # reshaped out here, so that it can be changed in place
+
+    def _of_table(self, rows: Tensor, arithmetic: Arithmetic) -> Any:
+        if arithmetic.forward not in self._tables:
+            self._tables[arithmetic.forward] = rows.clone(), self._layer(rows, arithmetic)
+        table, product = self._tables[arithmetic.forward]
+        if torch.equal(table, rows):
+            return product.clone()
+        self._tables, self._has_one_table = {}, False
+        return self._layer(rows, arithmetic)
 
 
 def _load(config_json: bytes, weights: Weights) -> Any:

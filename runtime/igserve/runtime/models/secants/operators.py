@@ -109,5 +109,6 @@ def softmax_means(scores: Ends, dim: int) -> tuple[Tensor, Tensor]:
     gap.sub_((end_total / start_total).log2_())
     change = end.div_(end_total).sub_(start.div_(start_total))
     mean = start.add_(change, alpha=0.5)
+    # (change x gap + mean x e) / (gap x gap + e), with the gap in natural units, and e tiny
     blend = change.mul_(gap).add_(mean, alpha=_NEARLY_MEET**2 / BITS)
     return mean, blend.div_(torch.addcmul(gap.new_tensor(_NEARLY_MEET**2 / BITS), gap, gap, value=1 / BITS, out=gap))

@@ -17,17 +17,17 @@ from igserve.runtime.models.secants.operators import Ends, Upstream
 Operator = Callable[..., Tensor]
 
 
-class Secant(NamedTuple):
+class OperatorRule(NamedTuple):
     backward: Callable[..., Sequence[Tensor]]
     places: tuple[int, ...]  # of the arguments that depend on the input; with any others, the operator is left alone
 
 
-def _spellings(names: str, backward: Callable[..., Sequence[Tensor]], *places: int) -> dict[Operator, Secant]:
+def _spellings(names: str, backward: Callable[..., Sequence[Tensor]], *places: int) -> dict[Operator, OperatorRule]:
     owned = ((owner, name) for name in names.split() for owner in (torch, Tensor, F) if hasattr(owner, name))
-    return {getattr(owner, name): Secant(backward, places) for owner, name in owned}
+    return {getattr(owner, name): OperatorRule(backward, places) for owner, name in owned}
 
 
-_SECANTS: dict[Operator, Secant] = {
+_SECANTS: dict[Operator, OperatorRule] = {
     **_spellings("gelu relu relu6 leaky_relu elu silu mish softplus hardswish", operators.activation, 0),
     **_spellings("tanh sigmoid erf exp clamp clip", operators.activation, 0),
     **_spellings("pow __pow__ square sqrt rsqrt log reciprocal", operators.power, 0),
@@ -38,7 +38,7 @@ _SECANTS: dict[Operator, Secant] = {
     **_spellings("layer_norm", operators.layer_norm, 0),
     **_spellings("softmax", operators.softmax, 0),
     **_spellings("scaled_dot_product_attention", attention.attention, 0, 1, 2),
-    attend: Secant(attention.packed_attention, (0, 1, 2)),
+    attend: OperatorRule(attention.packed_attention, (0, 1, 2)),
 }
 _LINEAR_THAT_SAVE_OPERANDS = {"gather", "index_select", "convolution"}
 
