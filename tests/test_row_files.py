@@ -190,7 +190,7 @@ def test_the_classes_that_are_learnt(igserve, checkpoints, file, labels):
     ("file", "causes"),
     [
         (lambda: FILES / "mixed_number_labels.jsonl", ["lists at", ".jsonl:31 (", "NaN or infinity at", ".jsonl:32 ("]),
-        (lambda: written("r.jsonl", '{"text": "a", "label": 0.0}\n{"text": "a", "label": 2.4}'), ["r.jsonl:2 (2.4)"]),
+        (lambda: written("r.jsonl", '{"text": "a", "label": "a"}\n{"text": "a", "label": 2.4}'), ["r.jsonl:2 (2.4)"]),
         (lambda: written("r.csv", "text;label\na;2,4\nb;['x', 'y']\n"), ["regression", "lists"]),
         (lambda: written("r.csv", "text,label\na,red\nb,blue\nc,red|blue\n"), ["lists at r.csv:4 (red|blue)"]),
         (lambda: written("r.csv", "text,category\na,red\n"), ["--columns label=NAME (columns found: text, category)"]),
@@ -209,7 +209,7 @@ def test_evaluate_takes_named_columns(ask, client):
 
 def test_labels_can_be_taken_as_they_are_written(igserve, checkpoints):
     file = written("rows.csv", "text,label\na,-1\nb,1.5\nc,1\n")
-    assert "--literal-labels" in finetune(igserve, checkpoints, file)[2]
+    assert "--literal-labels" in finetune(igserve, checkpoints, file, "--task", "single_label")[2]
     assert "Labels, in order: -1, 1.5, 1\n" in finetune(igserve, checkpoints, file, "--literal-labels")[1]
 
 

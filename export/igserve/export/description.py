@@ -17,6 +17,7 @@ from igserve.runtime.bundle.manifest import (
     PagePolicy,
     Side,
     SpecialTokens,
+    TaskName,
     XPathVocabulary,
 )
 from igserve.runtime.inputs.reader import Reader
@@ -32,6 +33,8 @@ class Policy:
     max_length: Annotated[int, msgspec.Meta(ge=_SHORTEST_WINDOW)] | None = None
     max_windows: Annotated[int, msgspec.Meta(ge=1)] | None = None
     truncation_side: Side | None = None
+    task: TaskName | None = None
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
 def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manifest:
@@ -53,10 +56,15 @@ def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manife
         pages = PagePolicy(policy.nodes or "all", policy.max_windows, _xpath_vocabulary(tokenizer))
     elif policy.nodes or policy.max_windows:
         raise ExportError(f"nodes and max_windows are settings for page models, and this is {config.model_type}")
+    task, activation = _task(config, policy.task)
+    if policy.threshold is not None and task != "multi_label":
+        raise ExportError(f"a threshold is for multi-label models, and this one's task is {task}; --task changes that")
     return Manifest(
         family=config.model_type,
         labels=checkpoint.labels,
-        activation=_activation(config),
+        activation=activation,
+        task=task,
+        threshold=Manifest.threshold if policy.threshold is None else policy.threshold,
         architecture=encoder.architecture,
         inputs=InputFormat(max_length, _special_tokens(tokenizer), pages, side),
     )
@@ -71,14 +79,19 @@ def policy_in_force(config: Any, flags: Policy) -> Policy:
         recorded = msgspec.convert(getattr(config, "igserve", {}), dict[str, Any])
         return msgspec.convert(recorded | {k: v for k, v in asdict(flags).items() if v is not None}, Policy)
     except msgspec.ValidationError as error:
-        raise ExportError(f"bad input policy, in the flags or in config.json: {error}") from error
+        raise ExportError(f"a bad setting, in the flags or in config.json: {error}") from error
 
 
-def _activation(config: Any) -> Activation:
-    """As transformers' text-classification pipeline chooses."""
-    if config.problem_type == "regression":
-        return "none"
-    return "sigmoid" if config.problem_type == "multi_label_classification" or config.num_labels == 1 else "softmax"
+def _task(config: Any, chosen: TaskName | None) -> tuple[TaskName, Activation]:
+    """Unless one is chosen, it is as transformers' text-classification pipeline takes it."""
+    has_one_output, problem = config.num_labels == 1, config.problem_type
+    if chosen == "single_label" and has_one_output:
+        raise ExportError("a model with one output cannot choose among labels: its task is score or multi_label")
+    if chosen == "multi_label" or (not chosen and problem == "multi_label_classification"):
+        return "multi_label", "sigmoid"
+    if chosen == "score" or (not chosen and (problem == "regression" or has_one_output)):
+        return "score", "sigmoid" if has_one_output and problem != "regression" else "none"
+    return "single_label", "softmax"
 
 
 def _special_tokens(tokenizer: Any) -> SpecialTokens:

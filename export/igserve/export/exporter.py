@@ -19,6 +19,8 @@ from igserve.export.staging import naming_write_failures, staged
 from igserve.export.tokenizer import marker_tokens, serving_json
 from igserve.runtime.bundle.files import TOKENIZER, seal
 from igserve.runtime.bundle.manifest import Manifest
+from igserve.runtime.rpcs.task import Task
+from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +29,7 @@ _SAMPLES_SHOWN = 8
 
 class Exported(NamedTuple):
     manifest: Manifest
-    predictions: dict[str, str]  # a few inputs' labels, by their first windows
+    predictions: dict[str, pb.Prediction]  # of a few inputs, by their first windows
     markers: list[str]
     unserved_head: str | None
     notes: list[str]  # on the graphs, and on the secant rule
@@ -78,5 +80,5 @@ def export(
         manifest = seal(folder, replace(manifest, fusions=graphs.fusions, parity=graphs.parity | differences))
 
     shown = [cases[0] for cases in checked[: min(len(readable), _SAMPLES_SHOWN)] if manifest.labels]
-    predictions = {case.name: manifest.labels[int(case.logits.argmax())] for case in shown}
+    predictions = {case.name: Task(manifest, pb.TaskOptions()).prediction(case.logits) for case in shown}
     return Exported(manifest, predictions, markers, checkpoint.unserved_head, graphs.notes + notes)

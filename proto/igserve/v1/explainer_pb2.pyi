@@ -6,6 +6,13 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    TASK_UNSPECIFIED: _ClassVar[Task]
+    TASK_SINGLE_LABEL: _ClassVar[Task]
+    TASK_MULTI_LABEL: _ClassVar[Task]
+    TASK_SCORE: _ClassVar[Task]
+
 class Baseline(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     BASELINE_UNSPECIFIED: _ClassVar[Baseline]
@@ -45,6 +52,10 @@ class Pooling(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     POOLING_UNSPECIFIED: _ClassVar[Pooling]
     POOLING_MEAN: _ClassVar[Pooling]
     POOLING_FIRST: _ClassVar[Pooling]
+TASK_UNSPECIFIED: Task
+TASK_SINGLE_LABEL: Task
+TASK_MULTI_LABEL: Task
+TASK_SCORE: Task
 BASELINE_UNSPECIFIED: Baseline
 BASELINE_MASK: Baseline
 BASELINE_PAD: Baseline
@@ -275,15 +286,23 @@ class Origin(_message.Message):
     backend: str
     def __init__(self, model: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ...) -> None: ...
 
+class TaskOptions(_message.Message):
+    __slots__ = ("threshold",)
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    threshold: float
+    def __init__(self, threshold: _Optional[float] = ...) -> None: ...
+
 class PredictRequest(_message.Message):
-    __slots__ = ("model", "inputs", "read")
+    __slots__ = ("model", "inputs", "read", "task")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUTS_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
     model: str
     inputs: _containers.RepeatedCompositeFieldContainer[Input]
     read: ReadOptions
-    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ...) -> None: ...
+    task: TaskOptions
+    def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., task: _Optional[_Union[TaskOptions, _Mapping]] = ...) -> None: ...
 
 class PredictResponse(_message.Message):
     __slots__ = ("results",)
@@ -308,7 +327,7 @@ class ItemError(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "labels", "logits", "probabilities", "windows", "coverage", "origin")
+    __slots__ = ("label", "labels", "logits", "probabilities", "windows", "coverage", "origin", "task", "activation", "chosen", "threshold", "score")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     LOGITS_FIELD_NUMBER: _ClassVar[int]
@@ -316,6 +335,11 @@ class Prediction(_message.Message):
     WINDOWS_FIELD_NUMBER: _ClassVar[int]
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
+    ACTIVATION_FIELD_NUMBER: _ClassVar[int]
+    CHOSEN_FIELD_NUMBER: _ClassVar[int]
+    THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
     label: str
     labels: _containers.RepeatedScalarFieldContainer[str]
     logits: _containers.RepeatedScalarFieldContainer[float]
@@ -323,10 +347,15 @@ class Prediction(_message.Message):
     windows: _containers.RepeatedCompositeFieldContainer[Window]
     coverage: Coverage
     origin: Origin
-    def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    task: Task
+    activation: str
+    chosen: _containers.RepeatedScalarFieldContainer[str]
+    threshold: float
+    score: float
+    def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., task: _Optional[_Union[Task, str]] = ..., activation: _Optional[str] = ..., chosen: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., score: _Optional[float] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps")
+    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps", "task")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
@@ -340,6 +369,7 @@ class ExplainRequest(_message.Message):
     TOP_K_FIELD_NUMBER: _ClassVar[int]
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
     model: str
     input: Input
     read: ReadOptions
@@ -353,7 +383,8 @@ class ExplainRequest(_message.Message):
     top_k: int
     tolerance: float
     max_steps: int
-    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ...) -> None: ...
+    task: TaskOptions
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ..., task: _Optional[_Union[TaskOptions, _Mapping]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
     __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup", "absolute_total")
@@ -624,7 +655,7 @@ class Limits(_message.Message):
     def __init__(self, request_bytes: _Optional[int] = ..., inputs_per_call: _Optional[int] = ..., text_characters: _Optional[int] = ..., page_bytes: _Optional[int] = ..., page_nodes: _Optional[int] = ..., page_depth: _Optional[int] = ..., page_windows: _Optional[int] = ..., xpath_characters: _Optional[int] = ..., steps: _Optional[int] = ..., vector_bytes: _Optional[int] = ..., attention_bytes: _Optional[int] = ...) -> None: ...
 
 class Model(_message.Message):
-    __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision", "layers", "heads", "hidden_size")
+    __slots__ = ("name", "bundle_hash", "family", "reads", "labels", "max_length", "nodes", "max_windows", "device", "backend", "precision", "layers", "heads", "hidden_size", "task")
     NAME_FIELD_NUMBER: _ClassVar[int]
     BUNDLE_HASH_FIELD_NUMBER: _ClassVar[int]
     FAMILY_FIELD_NUMBER: _ClassVar[int]
@@ -639,6 +670,7 @@ class Model(_message.Message):
     LAYERS_FIELD_NUMBER: _ClassVar[int]
     HEADS_FIELD_NUMBER: _ClassVar[int]
     HIDDEN_SIZE_FIELD_NUMBER: _ClassVar[int]
+    TASK_FIELD_NUMBER: _ClassVar[int]
     name: str
     bundle_hash: str
     family: str
@@ -653,4 +685,5 @@ class Model(_message.Message):
     layers: int
     heads: int
     hidden_size: int
-    def __init__(self, name: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., family: _Optional[str] = ..., reads: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., max_length: _Optional[int] = ..., nodes: _Optional[str] = ..., max_windows: _Optional[int] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ..., precision: _Optional[str] = ..., layers: _Optional[int] = ..., heads: _Optional[int] = ..., hidden_size: _Optional[int] = ...) -> None: ...
+    task: Task
+    def __init__(self, name: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., family: _Optional[str] = ..., reads: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., max_length: _Optional[int] = ..., nodes: _Optional[str] = ..., max_windows: _Optional[int] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ..., precision: _Optional[str] = ..., layers: _Optional[int] = ..., heads: _Optional[int] = ..., hidden_size: _Optional[int] = ..., task: _Optional[_Union[Task, str]] = ...) -> None: ...

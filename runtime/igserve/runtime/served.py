@@ -143,6 +143,7 @@ class ServedModel:
             layers=shape.layers,
             heads=shape.heads,
             hidden_size=shape.hidden_size,
+            task=f"TASK_{self.manifest.task.upper()}" if self.manifest.labels else None,
         )
 
     def _open_lanes(self) -> int:

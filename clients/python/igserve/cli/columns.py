@@ -8,6 +8,7 @@ from igserve.cli.errors import CommandError
 from igserve.cli.terminal import excerpt
 
 Chosen = Mapping[str, str]  # by --columns: a role's column, or "" for none
+HAS_LABEL = "has "  # before a label, it makes the role of that label's column of 0 and 1
 
 _NAMES = {
     "text": ("text", "premise", "sentence1", "sentence"),
@@ -54,7 +55,8 @@ def assign(names: Sequence[str], chosen: Chosen) -> dict[str, int]:
     places = {role: place for place, role in enumerate(roles) if role}
     for role, column in chosen.items():
         if column and _plain(column) not in plain:
-            raise refusal(f"--columns names {column!r}, and there is no such column", names)
+            flag = "--label-columns" if role.startswith(HAS_LABEL) else "--columns"
+            raise refusal(f"{flag} names {column!r}, and there is no such column", names)
         if column:
             places[role] = plain.index(_plain(column))
     if twice := [role for role in places if roles.count(role) > 1]:
@@ -73,6 +75,8 @@ def assign(names: Sequence[str], chosen: Chosen) -> dict[str, int]:
 
 def describe(names: Sequence[str], places: Mapping[str, int]) -> str:
     used = ", ".join(f"{role}={names[places[role]].strip()}" for role in _NAMES if role in places)
+    if labels := _listed(names[place] for role, place in places.items() if role.startswith(HAS_LABEL)):
+        used += f", and 0 or 1 for {labels}"
     unused = _listed(name for place, name in enumerate(names) if place not in places.values())
     return f"columns {used}{f' (not used: {unused})' if unused else ''}"
 
@@ -86,6 +90,8 @@ def _roles(names: Sequence[str], chosen: Chosen) -> list[str | None]:
     for text, pair, label in _LAYOUTS:
         if text in plain and pair in plain:
             role_of |= {text: "text", pair: "pair"} | ({} if set(_NAMES["label"]) & set(plain) else {label: "label"})
+    if "label" not in map(role_of.get, plain):
+        role_of["labels"] = "label"
     role_of = {name: role for name, role in role_of.items() if role not in chosen}
     role_of |= {_plain(column): role for role, column in chosen.items() if column}
     return [role_of.get(name) for name in plain]

@@ -6,7 +6,6 @@ import json
 import os
 import random
 import statistics
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,11 +17,13 @@ from igserve.cli.items import Item
 from igserve.cli.labels import LabelledData
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
+from igserve.cli.tasks import TASKS, Task
 from igserve.cli.terminal import complain, show, show_json
 from igserve.client import Client, Prediction
-from igserve.client.calls import Options
-from igserve.client.evaluation import DELETED_SHARES, Confusion, Drops, deletion_drops
+from igserve.client.calls import PredictOptions
+from igserve.client.evaluation import DELETED_SHARES, Drops, deletion_drops
 from igserve.client.files import replacing
+from igserve.client.metrics import Mistake
 
 Result = TypeVar("Result")
 
@@ -37,6 +38,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--faithfulness", action="store_true", help="also explain inputs, and delete their top parts")
     parser.add_argument("--sample", type=flags.count, default=100, metavar="N", help="inputs for that (default: 100)")
     flags.add_rule_flags(parser)
+    flags.add_task_flags(parser)
+    flags.add_label_flags(parser)
     flags.add_model_flags(parser)
 
 
@@ -44,13 +47,16 @@ def run(arguments: argparse.Namespace) -> int:
     a = arguments
     if (a.rule or a.steps) and not a.faithfulness:
         raise CommandError("--rule and --steps are for --faithfulness")
-    data = LabelledData(a.data, flags.format_of(a))
     if a.misclassified:
         check_output("--misclassified", a.misclassified, [a.data])
     with flags.connected(a) as client:
         if not (model := flags.chosen_model(client, a)).labels:
             raise CommandError(f"the model {model.name} has no classifier: fine-tune it first, and export that")
-        evaluation = _Evaluation(a, client, data, model.labels)
+        if (task := TASKS.get(model.task or "")) is None:
+            raise CommandError("the server and this command are of different releases: upgrade the older one")
+        known = model.labels if model.task == "multi_label" else []
+        data = LabelledData(a.data, flags.format_of(a), a.label_columns, known)
+        evaluation = _Evaluation(a, client, data, task, model.labels)
         summary = evaluation.score()
         try:  # the figures are shown, whatever becomes of the rest
             summary["misclassified"] = evaluation.write_misclassified()
@@ -61,52 +67,53 @@ def run(arguments: argparse.Namespace) -> int:
             if a.json:
                 show_json(summary)
             else:
-                _show_summary(summary, ["--model", model.name, *hints.same_server(a)])
+                _show_summary(task, summary, ["--model", model.name, *hints.same_server(a)])
     return BAD_INPUT if summary["failed"] or (a.misclassified and not summary["misclassified"]) else 0
 
 
 class _Evaluation:
-    def __init__(self, arguments: argparse.Namespace, client: Client, data: LabelledData, labels: list[str]) -> None:
+    def __init__(
+        self, arguments: argparse.Namespace, client: Client, data: LabelledData, task: Task, labels: list[str]
+    ) -> None:
         self._arguments, self._client, self._data = arguments, client, data
-        self._options = flags.options_of(arguments) | Options(truncate=True)  # as in training
-        self._confusion, self._classes = Confusion(labels), data.classes_of_model(labels)
-        self._predicted: list[str | None] = []  # for each labelled item; None if it failed
+        self._options = flags.prediction_options_of(arguments) | PredictOptions(truncate=True)  # as in training
+        self._tally, self._meanings = task.tally(labels), task.meanings_for_model(data, labels)
+        self._failed: set[int] = set()  # this and the next: by the places of the labelled items
+        self._mistakes: dict[int, Mistake] = {}
 
     def score(self) -> dict[str, Any]:
-        confusion, (count, unlabelled), cut = self._confusion, self._data.counts(self._classes), 0
-        for item, prediction in _for_each("Predicting", self._data.labelled(self._classes), count, self._predict):
-            self._predicted.append(sys.intern(prediction.label) if prediction else None)
-            if prediction:
-                item.note_decoding(prediction.coverage)
-                confusion.counts[str(item.label), prediction.label] += 1
-                cut += not item.is_page and prediction.coverage.tokens_read < prediction.coverage.tokens_total
-        if not (answered := confusion.counts.total()):
+        (count, unlabelled), cut = self._data.counts(self._meanings), 0
+        outcomes = _for_each("Predicting", self._data.labelled(self._meanings), count, self._predict)
+        for place, (item, prediction) in enumerate(outcomes):
+            if not prediction:
+                self._failed.add(place)
+                continue
+            item.note_decoding(prediction.coverage)
+            if mistake := self._tally.add(self._meanings[str(item.label)], prediction):
+                self._mistakes[place] = mistake
+            cut += not item.is_page and prediction.coverage.tokens_read < prediction.coverage.tokens_total
+        if len(self._failed) == count:
             raise CommandError(f"none of the {count:,} inputs could be classified")
-        return {
-            "accuracy": confusion.correct / answered,
-            "correct": confusion.correct,
-            "evaluated": answered,
+        return self._tally.summary() | {
+            "evaluated": count - len(self._failed),
             "unlabelled": unlabelled,
-            "failed": count - answered,
+            "failed": len(self._failed),
             "truncated": cut,
-            "labels": confusion.labels,
-            "confusion": confusion.matrix,
             "misclassified": None,
         }
 
     def write_misclassified(self) -> str | None:
         """Gives the file's name, if one was written."""
-        chosen, confusion = self._arguments.misclassified, self._confusion
-        if not chosen and confusion.correct == confusion.counts.total():
+        if not ((chosen := self._arguments.misclassified) or self._mistakes):
             return None
         names = (Path(f"misclassified{f'-{number}' if number > 1 else ''}.jsonl") for number in itertools.count(1))
         path = chosen or next(name for name in names if not os.path.lexists(name))
         try:
             with replacing(path) as file:
-                for item, predicted in self._answered():
-                    if predicted != (true := item.label):
-                        row = {"id": item.id, **item.cells, "label": true, "target": predicted, "against": true}
-                        print(json.dumps(row), file=file)
+                for place, item in self._answered():
+                    if mistake := self._mistakes.get(place):
+                        row = {"id": item.id, **item.cells, "label": self._meanings[str(item.label)]}
+                        print(json.dumps(row | mistake._asdict()), file=file)
         except OSError as error:
             complain(f"cannot write {path}: {error.strerror}; --misclassified names another place")
             return None
@@ -114,10 +121,10 @@ class _Evaluation:
 
     def measure_faithfulness(self) -> tuple[dict[str, Any] | None, int]:
         """The drops, and how many inputs failed."""
-        count = self._confusion.counts.total()
+        count = self._data.counts(self._meanings)[0] - len(self._failed)
         drawn = random.Random(0).sample(range(count), min(self._arguments.sample, count))
         seed_at = {place: seed for seed, place in enumerate(drawn)}
-        sample = [(item, seed_at[place]) for place, (item, _) in enumerate(self._answered()) if place in seed_at]
+        sample = [(item, seed_at[place]) for place, (_, item) in enumerate(self._answered()) if place in seed_at]
         seeds = {id(item): seed for item, seed in sample}
 
         def drops(item: Item) -> Drops:
@@ -134,9 +141,8 @@ class _Evaluation:
             raise CommandError("faithfulness needs probabilities, and this is a regression model")
         return prediction
 
-    def _answered(self) -> Iterator[tuple[Item, str]]:
-        outcomes = zip(self._data.labelled(self._classes), self._predicted, strict=False)
-        return ((item, predicted) for item, predicted in outcomes if predicted)
+    def _answered(self) -> Iterator[tuple[int, Item]]:
+        return (each for each in enumerate(self._data.labelled(self._meanings)) if each[0] not in self._failed)
 
 
 def _for_each(
@@ -164,12 +170,10 @@ def _summarise_drops(drops: list[Drops]) -> dict[str, Any]:
     }
 
 
-def _show_summary(summary: dict[str, Any], model_flags: list[object]) -> None:
-    left_out = views.left_out(summary["unlabelled"], summary["failed"])
-    show(f"Accuracy {summary['accuracy']:.1%}: {summary['correct']:,} of {summary['evaluated']:,}{left_out}")
+def _show_summary(task: Task, summary: dict[str, Any], model_flags: list[object]) -> None:
+    task.show(summary, views.left_out(summary["unlabelled"], summary["failed"]))
     if cut := summary["truncated"]:
-        show(f"{cut:,} did not fit the model's window, and were cut.")
-    views.show_confusion(summary["labels"], summary["confusion"])
+        show("", f"{cut:,} did not fit the model's window, and were cut.")
     if file := summary["misclassified"]:
         explain = hints.command("explain", "--file", file, *model_flags, *["--truncate"] * bool(cut))
         show("", f"To see why the rest went wrong: {explain}")

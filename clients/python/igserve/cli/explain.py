@@ -26,6 +26,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--target", metavar="LABEL", help="default: the predicted label")
     parser.add_argument("--against", metavar="LABEL", help="explain the target's lead over this label")
     parser.add_argument("--baseline", choices=enums.names(pb.Baseline).values(), help="default: mask")
+    flags.add_task_flags(parser)
     flags.add_rule_flags(parser)
     parser.add_argument("--tolerance", type=float, help="the relative error to stay under (default: 0.02)")
     parser.add_argument("--max-steps", type=flags.count, metavar="N", help="evaluations for one window (default: 256)")
@@ -64,7 +65,7 @@ def _options(a: argparse.Namespace, item: Item) -> ExplainOptions:
         levels=a.levels,
         top_k=a.top_k if a.json else None,  # tinting needs every word
         markup=bool(a.report),
-        **flags.options_of(a),
+        **flags.prediction_options_of(a),
     )
 
 

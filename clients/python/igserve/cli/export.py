@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 from igserve.cli import flags, items
 from igserve.cli.errors import CommandError, using_runtime
 from igserve.cli.parser import Parser
+from igserve.cli.tasks import TASKS
 from igserve.cli.terminal import excerpt, show, show_table
-from igserve.client import IgserveError
+from igserve.client import IgserveError, Prediction
+from igserve.client.decoding import decode
 from igserve.client.inputs import to_message
 from igserve.v1 import explainer_pb2 as pb
 
@@ -25,6 +27,8 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument(
         "--base", metavar="NAME", help="the model to take the tokenizer, and a state dict's shape, from"
     )
+    parser.add_argument("--task", choices=TASKS, help="what the outputs mean (default: as the checkpoint says)")
+    parser.add_argument("--threshold", type=float, metavar="P", help="that a multi-label model's labels must pass")
     parser.add_argument("--check", nargs="+", default=[], type=Path, metavar="FILE", help="pages, JSON Lines or CSV")
     parser.add_argument("--nodes", choices=("all", "visible"), help="which text of a page the model reads")
     parser.add_argument("--max-length", type=flags.count, metavar="N", help="tokens in a window")
@@ -49,7 +53,8 @@ def run(arguments: argparse.Namespace) -> int:
         from igserve.export.samples import Sample
 
         quieten_transformers()
-        policy = Policy(arguments.nodes, arguments.max_length, arguments.max_windows, arguments.truncation_side)
+        a = arguments
+        policy = Policy(a.nodes, a.max_length, a.max_windows, a.truncation_side, a.task, a.threshold)
         overrides = Overrides(arguments.tokenizer_from, arguments.token_types, arguments.ignore_custom)
         samples = [Sample(*check) for check in checks]
         exported = export(
@@ -99,6 +104,7 @@ def _show_summary(exported: "Exported", out: Path) -> None:
     if not manifest.labels:
         show("The checkpoint has no sequence classifier: fine-tune it before you predict or explain.")
         return
-    unnamed = "; name them with --labels" if manifest.labels[0] == "LABEL_0" else ""
-    show(f"Labels, in order: {', '.join(manifest.labels)}{unnamed}", "")
-    show_table(("prediction", "sample"), [(label, excerpt(name, 90)) for name, label in exported.predictions.items()])
+    unnamed = "; name them with --labels" if manifest.labels[:2] == ("LABEL_0", "LABEL_1") else ""
+    show(f"Task: {manifest.task}", f"Labels, in order: {', '.join(manifest.labels)}{unnamed}", "")
+    rows = [(decode(Prediction, each).answer(), excerpt(name, 90)) for name, each in exported.predictions.items()]
+    show_table(("prediction", "sample"), rows)

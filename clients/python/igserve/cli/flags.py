@@ -13,7 +13,7 @@ from igserve.cli.files import read_keys
 from igserve.cli.parser import Parser
 from igserve.cli.rows import Format
 from igserve.client import Client, Model, Tls, enums
-from igserve.client.calls import Options
+from igserve.client.calls import Options, PredictOptions
 from igserve.client.connection import DEFAULT_ADDRESS, ConnectionSettings
 from igserve.v1 import explainer_pb2 as pb
 
@@ -37,6 +37,16 @@ def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
     add_reading_flags(parser)
     add_server_flags(parser)
+
+
+def add_task_flags(parser: Parser) -> None:
+    parser.add_argument("--threshold", type=float, metavar="P", help="for a multi-label model (default: the bundle's)")
+
+
+def add_label_flags(parser: Parser) -> None:
+    parser.add_argument(
+        "--label-columns", type=names, default=[], metavar="A,B,C", help="a column of 0 and 1 for each label"
+    )
 
 
 def add_rule_flags(parser: Parser) -> None:
@@ -97,6 +107,14 @@ def positive(text: str) -> float:
 
 def numbers(text: str) -> list[int]:
     return [int(number) for number in text.split(",")]
+
+
+def names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def prediction_options_of(arguments: argparse.Namespace) -> PredictOptions:
+    return PredictOptions(**options_of(arguments), threshold=arguments.threshold)
 
 
 def options_of(arguments: argparse.Namespace) -> Options:

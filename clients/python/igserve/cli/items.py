@@ -1,12 +1,13 @@
 """The inputs that a command line names."""
 
 import argparse
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from igserve.cli import columns, flags
+from igserve.cli import columns, flags, label_cells
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
 from igserve.cli.parser import Parser
@@ -69,6 +70,8 @@ class RowItems:
             if cells.get("file"):
                 cells |= _file_cells(self._path.parent / cells["file"], cells.get("charset") or self._charset)
             target, against, label = (given[n].strip() if n in given else None for n in ("target", "against", "label"))
+            if marked := [role for role in self._rows.places if role.startswith(columns.HAS_LABEL) and not problem]:
+                label, problem = _marked_labels({role: given.get(role, "") for role in marked})
             yield Item(given.get("id") or f"{self._path}:{line}", cells, target, against, label, problem)
 
     def __len__(self) -> int:
@@ -115,6 +118,16 @@ def in_label_folders(folder: Path, charset: str | None) -> list[Item]:
     """The pages under FOLDER/LABEL/, and those beside the labels, which have none."""
     places = {file: file.relative_to(folder).parts for file in _pages_in(folder)}
     return [from_page_file(file, charset, label=parts[0] if parts[1:] else "") for file, parts in places.items()]
+
+
+def _marked_labels(marks: dict[str, str]) -> tuple[str | None, str | None]:
+    """Columns of 0 and 1 as the list that a label's cell would hold; or else what is wrong with them."""
+    values = {role.removeprefix(columns.HAS_LABEL): label_cells.key(mark) for role, mark in marks.items()}
+    if {*values.values()} in ({""}, {"-1"}):
+        return "-", None
+    if odd := [name for name, value in values.items() if value not in ("0", "1", "false", "true")]:
+        return None, f"its {odd[0]} is neither 0 nor 1"
+    return json.dumps([name for name, value in values.items() if value in ("1", "true")]), None
 
 
 def _pages_in(folder: Path) -> list[Path]:

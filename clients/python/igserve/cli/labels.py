@@ -1,33 +1,35 @@
-"""Labelled inputs, and the classes that their labels stand for."""
+"""Labelled inputs, and what their labels stand for."""
 
-import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
-from igserve.cli import columns, items
+from igserve.cli import columns, items, label_cells
 from igserve.cli.errors import CommandError
 from igserve.cli.items import Item
-from igserve.cli.rows import Format
+from igserve.cli.label_cells import WHOLE_NUMBER, key, tidy
+from igserve.cli.rows import Format, open_rows
 from igserve.cli.terminal import complain, excerpt
 
 _NO_LABEL = "", "-", "-1"  # SNLI marks a pair that its annotators split on with "-", and its copy on the hub with -1
-_WHOLE_NUMBER = re.compile("-?[0-9]+")
-_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+([eE][-+][0-9]{2})?")
-_SCORE = re.compile(r"[-+]?([0-9]*[.,][0-9]+([eE][-+]?[0-9]+)?|[0-9]+[eE][-+][0-9]+)")
-_JSON_LIST = re.compile(r"""\[(\s*['"\[0-9-].*)?]|\{.*}""", re.DOTALL)
-_LIST_PUNCTUATION = re.compile(r"""[][()'"]""")
 _ROWS_NAMED = 3
 
-Classes = Mapping[str, str]  # by the labels as the data spells them; those that mean "no label" are absent
+# By the labels as the data spells them: a class, several, or a score. Those that mean "unlabelled" are absent.
+Meanings = Mapping[str, str | tuple[str, ...] | float]
 
 
 class LabelledData:
-    def __init__(self, path: Path, given: Format) -> None:
-        self.path = path
-        self._items = items.in_label_folders(path, given.charset) if path.is_dir() else items.RowItems(path, given)
+    def __init__(self, path: Path, given: Format, label_columns: Sequence[str] = (), known: Sequence[str] = ()) -> None:
+        """A file with no label column may have one of 0 and 1 for each of the `known` labels."""
+        self.path, self._is_folder = path, path.is_dir()
+        if known and not (label_columns or self._is_folder):
+            rows = open_rows(path, given)
+            has_all = {*map(key, known)} <= {*map(key, rows.names)}
+            label_columns = known if has_all and "label" not in rows.places else ()
+        if label_columns:
+            marks = {columns.HAS_LABEL + name: name for name in label_columns}
+            given = given._replace(columns={**given.columns, "label": "", **marks})
+        self._items = items.in_label_folders(path, given.charset) if self._is_folder else items.RowItems(path, given)
         self._counts = Counter[str | None]()
         self._first_ids: dict[str, list[str]] = defaultdict(list)
         self.kinds: set[str] = set()  # "pages" or "texts"
@@ -36,83 +38,107 @@ class LabelledData:
             self.kinds.add("pages" if item.is_page else "texts")
             if item.label is not None and self._counts[item.label] <= _ROWS_NAMED:
                 self._first_ids[item.label].append(str(item.id))
-        if all(_key(label) in _NO_LABEL for label in self._first_ids):
+        if all(key(label) in _NO_LABEL for label in self._first_ids):
             cause = f"{path} has no labelled inputs: "
             if isinstance(self._items, items.RowItems):
                 raise columns.refusal(cause + "name their column with --columns label=NAME", self._items.names)
             raise CommandError(cause + "pages need a folder for each label")
 
-    def classes_of_model(self, labels: Sequence[str]) -> Classes:
-        """Labels are the model's names, or numbers that count its outputs from 0."""
-        known = {_key(label): label for label in labels}
-        used = self._class_labels(known)
-        numbers = {} if any(map(_WHOLE_NUMBER.fullmatch, known)) else {str(n): name for n, name in enumerate(labels)}
-        classes = {label: label if label in labels else (numbers | known).get(_key(label), "") for label in used}
-        if unknown := [label for label, name in classes.items() if not name]:
-            raise CommandError(
-                f"{self._first_ids[unknown[0]][0]}: unknown label {unknown[0]!r}; the model's are {', '.join(labels)}"
-            )
-        if counted := [f"{number} = {name}" for number, name in numbers.items() if number in map(_key, used)]:
-            complain(f"numbers stand for the model's labels in its own order: {excerpt(', '.join(counted), 200)}")
-        return classes
+    def likely_task(self) -> str:
+        labels = [tidy(label) for label in self._first_ids if label not in ("", "-")]
+        if all(map(label_cells.is_list, labels)):
+            return "multi_label"
+        scores = [None if "," in label else label_cells.as_score(label) for label in labels]  # "1,2" may be a list
+        return "score" if None not in scores and any(score and score % 1 for score in scores) else "single_label"
 
-    def classes_to_learn(self, known: Iterable[str], are_literal: bool = False) -> Classes:
+    def classes_of_model(self, labels: Sequence[str]) -> dict[str, str]:
+        used = self._class_labels({key(label): label for label in labels})
+        return self._models_names({label: label for label in used}, labels)
+
+    def classes_to_learn(self, known: Iterable[str], are_literal: bool = False) -> dict[str, str]:
         """A label that is one of those `known` is spelt as it is."""
-        spellings = {_key(label): label for label in known}
+        spellings = {key(label): label for label in known}
         labels = [label for label in self._first_ids if label not in ("", "-")]
         if not are_literal:
-            labels = self._class_labels(spellings, advice="; if they are, pass --literal-labels")
-        if "-1" in map(_key, self._first_ids.keys() - labels):
+            advice = "; if they are, pass --literal-labels, and otherwise --task score or multi_label"
+            labels = self._class_labels(spellings, advice)
+        if "-1" in map(key, self._first_ids.keys() - labels):
             complain(f"{self.path}: rows labelled -1 count as unlabelled; if -1 is a class, pass --literal-labels")
-        return {label: spellings.setdefault(_key(label), _tidy(label)) for label in labels}
+        return {label: spellings.setdefault(key(label), tidy(label)) for label in labels}
 
-    def labelled(self, classes: Classes) -> Iterator[Item]:
-        """With their classes as labels. A row that lacks even an empty label is among them, to fail."""
-        for item in self._items:
-            if item.label is None or item.label in classes:
-                yield replace(item, label=classes.get(item.label or ""))
+    def lists_of_model(self, labels: Sequence[str]) -> dict[str, tuple[str, ...]]:
+        lists = self._lists(labels, must_fit=True)
+        names = self._models_names({name: label for label, own in reversed(lists.items()) for name in own}, labels)
+        return {label: tuple({names[name]: None for name in own}) for label, own in lists.items()}
 
-    def counts(self, classes: Classes) -> tuple[int, int]:
+    def lists_to_learn(self, known: Iterable[str], are_literal: bool = False) -> dict[str, tuple[str, ...]]:
+        spellings = {key(label): label for label in known}
+        return {
+            label: tuple({spellings.setdefault(key(name), tidy(name)): None for name in own})
+            for label, own in self._lists([*spellings.values()]).items()
+        }
+
+    def scores_of_model(self, labels: Sequence[str]) -> dict[str, float]:
+        if len(labels) > 1:
+            raise CommandError(f"a row has one score, and the model gives {len(labels)}")
+        return self.scores()
+
+    def scores(self) -> dict[str, float]:
+        scores = {label: label_cells.as_score(label) for label in self._first_ids if label not in ("", "-")}
+        if odd := [label for label, score in scores.items() if score is None]:
+            raise CommandError(f"{self.path} has labels that are not scores, at {self._rows_with(odd)}")
+        return {label: score or 0.0 for label, score in scores.items()}
+
+    def labelled(self, meanings: Meanings) -> Iterator[Item]:
+        """A row that lacks even an empty label is among them, to fail."""
+        return (item for item in self._items if item.label is None or item.label in meanings)
+
+    def counts(self, meanings: Meanings) -> tuple[int, int]:
         """Of what `labelled` gives, and of the rest."""
-        count = sum(count for label, count in self._counts.items() if label is None or label in classes)
+        count = sum(count for label, count in self._counts.items() if label is None or label in meanings)
         return count, self._counts.total() - count
+
+    def _models_names(self, cells: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
+        """`cells` has one that holds each name. Names are the model's, or numbers that count its outputs from 0."""
+        known = {key(label): label for label in labels}
+        numbers = {} if any(map(WHOLE_NUMBER.fullmatch, known)) else {str(n): name for n, name in enumerate(labels)}
+        names = {name: name if name in labels else (numbers | known).get(key(name), "") for name in cells}
+        if unknown := [name for name, own in names.items() if not own]:
+            row = self._first_ids[cells[unknown[0]]][0]
+            raise CommandError(f"{row}: unknown label {unknown[0]!r}; the model's are {', '.join(labels)}")
+        if counted := [f"{number} = {name}" for number, name in numbers.items() if number in map(key, cells)]:
+            complain(f"numbers stand for the model's labels in its own order: {excerpt(', '.join(counted), 200)}")
+        return names
+
+    def _lists(self, known: Sequence[str], must_fit: bool = False) -> dict[str, list[str]]:
+        """An empty cell is an input with no labels. Lists that are all of 0 and 1, and of one length, mark the labels
+        in their order."""
+        unlabelled, whole = ("-", "-1", *[""] * self._is_folder), {*map(key, known)}
+        cells = [label for label in self._first_ids if key(label) not in unlabelled]
+        lists = {label: [label] if key(label) in whole else label_cells.as_list(label) for label in cells}
+        lengths = {len(own) for label, own in lists.items() if label}
+        are_marks = {key(name) for own in lists.values() for name in own} <= {"0", "1", "false", "true"}
+        if not (are_marks and len(lengths) == 1 and (length := max(lengths)) > 1):
+            return lists
+        if must_fit and length != len(known):
+            raise CommandError(f"{self.path} marks {length} labels with 0 or 1, and the model has {len(known)}")
+        marked = {label: [key(mark) in ("1", "true") for mark in own] for label, own in lists.items() if label}
+        return {label: [str(place) for place, mark in enumerate(own) if mark] for label, own in marked.items()}
 
     def _class_labels(self, known: Mapping[str, str], advice: str = "") -> list[str]:
         """A label that the model has is a class, whatever it looks like."""
-        keys = {*known, *map(_key, self._first_ids)}
-        has_numbers = any(map(_WHOLE_NUMBER.fullmatch, keys))
+        keys = {*known, *map(key, self._first_ids)}
+        has_numbers = any(map(WHOLE_NUMBER.fullmatch, keys))
         odd: dict[str, list[str]] = defaultdict(list)
         for label in self._first_ids:
-            if _key(label) not in known and (kind := _other_than_a_class(_tidy(label), keys, has_numbers)):
+            if key(label) not in known and (kind := label_cells.other_than_a_class(tidy(label), keys, has_numbers)):
                 odd[kind].append(label)
         if odd:
             findings = "; ".join(f"{kind} at {self._rows_with(labels)}" for kind, labels in odd.items())
             raise CommandError(f"{self.path} has labels that are not classes: {findings}{advice}")
-        return [label for label in self._first_ids if _key(label) in known or _key(label) not in _NO_LABEL]
+        return [label for label in self._first_ids if key(label) in known or key(label) not in _NO_LABEL]
 
     def _rows_with(self, labels: list[str]) -> str:
         rows = [f"{row} ({excerpt(label, 20)})" for label in labels[:_ROWS_NAMED] for row in self._first_ids[label]]
         more = sum(self._counts[label] for label in labels) - _ROWS_NAMED
         return ", ".join(rows[:_ROWS_NAMED]) + f" and {more:,} more" * (more > 0)
-
-
-def _other_than_a_class(label: str, keys: set[str], has_numbers: bool) -> str | None:
-    """`keys` are those of all the labels beside it."""
-    if _SCORE.fullmatch(label):
-        return "regression scores"
-    if re.fullmatch("(?i)nan|-?inf(inity)?" if has_numbers else "NaN", label):  # "nan" is also a language
-        return "NaN or infinity"
-    parts = [_key(part) for part in re.split("[,;|]", _LIST_PUNCTUATION.sub("", label))]
-    is_joined = len(parts) > 1 and all(part and (part in keys or part.isdecimal()) for part in parts)
-    is_bracketed = len(parts) > 1 and label[0] + label[-1] in ("[]", "()")
-    return "lists" if is_joined or is_bracketed or _JSON_LIST.fullmatch(label) else None
-
-
-def _tidy(label: str) -> str:
-    label = unicodedata.normalize("NFC", label.strip())
-    is_whole = _DECIMAL.fullmatch(label) and float(label).is_integer()  # pandas writes 1.0 in a column with a gap
-    return str(int(float(label))) if is_whole else label
-
-
-def _key(label: str) -> str:
-    return _tidy(label).casefold()

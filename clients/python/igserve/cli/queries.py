@@ -19,11 +19,12 @@ _LONG_CALLS_AT_ONCE = 4  # each fills them alone, and has a large answer
 
 def add_predict_arguments(parser: Parser) -> None:
     answers.add_arguments(parser, _SHORT_CALLS_AT_ONCE)
+    flags.add_task_flags(parser)
 
 
 def predict(arguments: argparse.Namespace) -> int:
     def ask(client: Client, item: Item, _: ShowProgress) -> Prediction:
-        return client.predict(item.load(), **options_of(arguments))
+        return client.predict(item.load(), **flags.prediction_options_of(arguments))
 
     return answer_each(arguments, ask, views.show_prediction)
 

@@ -12,7 +12,6 @@ from igserve.cli.errors import CommandError
 from igserve.cli.tables import Table
 from igserve.cli.text_file import UNDECODABLE, TextFile
 
-_FREE_ROLES = {"id", "label"}  # may hold any JSON value
 _ROWS_SAMPLED = 1000
 
 
@@ -123,9 +122,13 @@ class _JsonRows:
         cells = {role: value for role, at in places.items() if (value := record[record.names[at]]) is not None}
         if "text" in cells and "pair" not in cells and ("pair" in places or "pair" in self.places):
             raise columns.refusal("the pair's second text is missing", record.names)
-        if odd := [role for role, value in cells.items() if not (isinstance(value, str) or role in _FREE_ROLES)]:
+        if odd := [role for role, value in cells.items() if not (isinstance(value, str) or _takes_any_value(role))]:
             raise CommandError(f"its {odd[0]} is not text")
         return {role: value if isinstance(value, str) else json.dumps(value) for role, value in cells.items()}
+
+
+def _takes_any_value(role: str) -> bool:
+    return role in ("id", "label") or role.startswith(columns.HAS_LABEL)
 
 
 def _assign(path: Path, names: list[str], chosen: columns.Chosen) -> dict[str, int]:

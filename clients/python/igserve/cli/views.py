@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import groupby
-from shutil import get_terminal_size
 
-from rich.cells import cell_len
 from rich.text import Text
 
 from igserve.cli.terminal import as_json, excerpt, show, show_table, styled
@@ -18,18 +16,11 @@ _ROWS_SHOWN = 12
 _PARTNERS_SHOWN = 3
 _LABELS_SHOWN = 8
 _MOST_COMPARED = 512
-_PIPE_WIDTH = 100
 
 
 def show_prediction(prediction: Prediction) -> None:
-    if prediction.probabilities:
-        figures = [f"{probability:.1%}" for probability in prediction.probabilities]
-    else:
-        figures = [f"{logit:.4f}" for logit in prediction.logits]
-    rows = sorted(zip(prediction.logits, prediction.labels, figures, strict=True), key=lambda row: -row[0])
-    best, *rest = (f"{label} {figure}" for _, label, figure in rows[:_LABELS_SHOWN])
-    rest += [f"{len(rows) - _LABELS_SHOWN:,} more in --json"] * (len(rows) > _LABELS_SHOWN)
-    show(styled(best, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
+    answer, rest = _answer_and_rest(prediction)
+    show(styled(answer, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
     if prediction.coverage.nodes_total or prediction.coverage.tokens_read < prediction.coverage.tokens_total:
         show(prediction.coverage.summary())
 
@@ -37,11 +28,10 @@ def show_prediction(prediction: Prediction) -> None:
 def show_explanation(explanation: Explanation, top_k: int | None) -> None:
     e = explanation
     show_prediction(e.prediction)
-    subject = f"{e.target} rather than {e.against}" if e.against else e.target
     special = f", special tokens {e.special_score:+.3f}" if e.special_score else ""
     evaluations = f"{e.evaluations} evaluation{'s' * (e.evaluations != 1)} ({e.precision})"
     show(
-        f"Why {subject}: score {e.input_score:+.3f}, against {e.baseline_score:+.3f} at the {e.baseline} baseline",
+        f"Why {e.subject()}: score {e.input_score:+.3f}, against {e.baseline_score:+.3f} at the {e.baseline} baseline",
         styled(f"{evaluations}, {e.method_note()}, delta {e.delta:+.3f}{special}", "dim"),
         *(styled(caution, "bold") for caution in e.cautions()),
     )
@@ -118,34 +108,29 @@ def show_models(models: Sequence[Model], limits: Limits) -> None:
             m.backend,
             m.precision,
             m.bundle_hash[:12],
+            m.task or "",
             ", ".join(m.labels) or "none",
         )
         for m in models
     ]
-    show_table(("name", "family", "reads", "device", "backend", "precision", "bundle", "labels"), rows)
+    show_table(("name", "family", "reads", "device", "backend", "precision", "bundle", "task", "labels"), rows)
     show("", styled("Limits: " + ", ".join(f"{name} {value:,}" for name, value in as_json(limits).items()), "dim"))
-
-
-def show_confusion(labels: Sequence[str], matrix: Sequence[Sequence[int]]) -> None:
-    """As a matrix if that fits the terminal, and else as a list of the commonest mistakes."""
-    header = ["true \\ predicted", *labels]
-    rows = [[label, *map(str, row)] for label, row in zip(labels, matrix, strict=True)]
-    room = get_terminal_size((_PIPE_WIDTH, 0)).columns
-    if sum(2 + max(map(cell_len, column)) for column in zip(header, *rows, strict=True)) - 2 <= room:
-        show("")
-        show_table(header, rows)
-        return
-    mistakes = [(count, i, j) for i, row in enumerate(matrix) for j, count in enumerate(row) if count and i != j]
-    commonest, names = nlargest(_ROWS_SHOWN, mistakes), [excerpt(label, room // 2 - 6) for label in labels]
-    if commonest:
-        show("", f"The {len(commonest)} commonest of {len(mistakes):,} kinds of mistake; --json has them all.")
-        show_table(("inputs", "true", "predicted"), [(f"{count:,}", names[i], names[j]) for count, i, j in commonest])
 
 
 def left_out(unlabelled: int, failed: int) -> str:
     """The end of a line that counts labelled inputs."""
     counts = {"unlabelled": unlabelled, "failed": failed}
     return "".join(f"; {count:,} {kind} left out" for kind, count in counts.items() if count)
+
+
+def _answer_and_rest(p: Prediction) -> tuple[str, list[str]]:
+    if p.task == "score":
+        return p.answer(), [f"{p.activation} {probability:.1%}" for probability in p.probabilities]
+    rows = sorted(zip(p.logits, p.labels, p.probabilities, strict=True), key=lambda row: -row[0])
+    count = len(p.chosen) if p.task == "multi_label" else 1
+    shown = [f"{label} {probability:.1%}" for _, label, probability in rows[: max(count, _LABELS_SHOWN)]]
+    shown += [f"{len(rows) - len(shown):,} more in --json"] * (len(rows) > len(shown))
+    return ", ".join(shown[:count]) or p.answer(), shown[count:]
 
 
 def _show_partners(header: tuple[str, str], texts: list[str], matrix: list[list[float]]) -> None:

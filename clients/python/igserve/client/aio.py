@@ -8,7 +8,15 @@ from typing import Any, Self, Unpack, overload
 import grpc
 
 from igserve.client import calls
-from igserve.client.calls import AttendOptions, Call, EmbedOptions, ExplainOptions, InspectOptions, Options, Result
+from igserve.client.calls import (
+    AttendOptions,
+    Call,
+    EmbedOptions,
+    ExplainOptions,
+    InspectOptions,
+    PredictOptions,
+    Result,
+)
 from igserve.client.connection import DEFAULT_ADDRESS, Connection, ConnectionSettings
 from igserve.client.errors import IgserveError, unreachable
 from igserve.client.inputs import Input
@@ -43,10 +51,12 @@ class AsyncClient:
             raise unreachable(self.address, f"waited {timeout:g} s") from None
 
     @overload
-    async def predict(self, inputs: Input, **options: Unpack[Options]) -> Prediction: ...
+    async def predict(self, inputs: Input, **options: Unpack[PredictOptions]) -> Prediction: ...
     @overload
-    async def predict(self, inputs: Iterable[Input], **options: Unpack[Options]) -> list[Prediction | IgserveError]: ...
-    async def predict(self, inputs: Input | Iterable[Input], **options: Unpack[Options]) -> Any:
+    async def predict(
+        self, inputs: Iterable[Input], **options: Unpack[PredictOptions]
+    ) -> list[Prediction | IgserveError]: ...
+    async def predict(self, inputs: Input | Iterable[Input], **options: Unpack[PredictOptions]) -> Any:
         return await self._make(calls.predict(inputs, options))
 
     @overload

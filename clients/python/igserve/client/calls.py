@@ -29,12 +29,16 @@ class Options(TypedDict, total=False):
     timeout: float | None
 
 
+class PredictOptions(Options, total=False):
+    threshold: float | None
+
+
 class InspectOptions(Options, total=False):
     levels: Sequence[str] | None
     markup: bool
 
 
-class ExplainOptions(InspectOptions, total=False):
+class ExplainOptions(InspectOptions, PredictOptions, total=False):
     target: str | None
     against: str | None
     baseline: str | None
@@ -80,8 +84,8 @@ class Call(NamedTuple, Generic[Result]):
                 raise
 
 
-def predict(inputs: Input | Iterable[Input], options: Options) -> Call[Any]:
-    with _checked(options, Options):
+def predict(inputs: Input | Iterable[Input], options: PredictOptions) -> Call[Any]:
+    with _checked(options, PredictOptions):
         request = pb.PredictRequest(**_request_fields(options))
     return Call("Predict", request, _add_inputs(request, inputs, decode_predictions), options.get("timeout"))
 
@@ -170,6 +174,8 @@ def _unless_error(result: object) -> object:
 def _request_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in options.items() if value is not None and name != "timeout"}
     fields["read"] = {name: fields.pop(name) for name in pb.ReadOptions.DESCRIPTOR.fields_by_name if name in fields}
+    if task := {name: fields.pop(name) for name in pb.TaskOptions.DESCRIPTOR.fields_by_name if name in fields}:
+        fields["task"] = task
     for name in fields.keys() & _ENUMS.keys():
         fields[name] = number_of(_ENUMS[name], fields[name])
     if "levels" in fields:

@@ -70,7 +70,7 @@ def _field_reader(field: Any, hint: Any) -> Callable[[Message], Any]:
         return lambda message: decode(kind, getattr(message, name)) if message.HasField(name) else None
     if field.enum_type:
         names = enums.names(getattr(pb, field.enum_type.name))
-        return lambda message: names.get(getattr(message, name), "unknown")
+        return lambda message: names.get(number, "unknown") if (number := getattr(message, name)) else None
     if field.has_presence:
         return lambda message: getattr(message, name) if message.HasField(name) else None
     return lambda message: getattr(message, name)

@@ -1,13 +1,11 @@
-"""How good a served model is on labelled inputs, and how faithful its explanations are."""
+"""How faithful a served model's explanations are."""
 
 import random
-from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, Unpack
 
-from igserve.client.calls import Options
+from igserve.client.calls import PredictOptions
 from igserve.client.errors import IgserveError
 from igserve.client.inputs import Input, Page, Pair, Text
 from igserve.client.results import Explanation, Prediction, Word
@@ -15,21 +13,6 @@ from igserve.client.sync import Client
 
 DELETED_SHARES = (0.1, 0.2, 0.3)
 _RANDOM_ORDERS = 3
-
-
-@dataclass
-class Confusion:
-    labels: Sequence[str]
-    counts: Counter[tuple[str, str]] = field(default_factory=Counter)  # by true and predicted label
-
-    @property
-    def correct(self) -> int:
-        return sum(self.counts[label, label] for label in self.labels)
-
-    @property
-    def matrix(self) -> list[list[int]]:
-        """A row for each true label."""
-        return [[self.counts[true, predicted] for predicted in self.labels] for true in self.labels]
 
 
 class Drops(NamedTuple):
@@ -45,7 +28,7 @@ def deletion_drops(
     draw: random.Random,
     rule: str | None = None,
     steps: int | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[PredictOptions],
 ) -> Drops:
     """Deletes the words or nodes that speak most for the prediction, and as many at random, and predicts again."""
     is_page = isinstance(item, Page)

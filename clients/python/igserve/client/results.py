@@ -1,7 +1,7 @@
 """Replies as plain, frozen values. Fields are those of explainer.proto, with None for unset, and enums as names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 _SMALLEST_CHANGE = 0.1  # in logits
@@ -132,13 +132,27 @@ class Markup:
 
 @dataclass(frozen=True, slots=True)
 class Prediction(Viewable):
-    label: str
+    label: str | None
     labels: list[str]
     logits: list[float]
     probabilities: list[float]
     windows: list[Window]
     coverage: Coverage
     origin: Origin
+    task: str = "single_label"
+    activation: str = "softmax"
+    chosen: list[str] = field(default_factory=list)
+    threshold: float | None = None
+    score: float | None = None
+
+    def answer(self) -> str:
+        """In words."""
+        if self.task == "multi_label":
+            return ", ".join(self.chosen) or f"No label over {100 * (self.threshold or 0):g}%"
+        if self.task == "score":
+            names = self.labels if self.score is None else ["Score"]
+            return ", ".join(f"{name} {logit:.6g}" for name, logit in zip(names, self.logits, strict=True))
+        return str(self.label)
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +183,14 @@ class Explanation(Viewable):
         if self.rule == "secant":
             return "secant rule, with no error estimate"
         return "error unknown" if self.error_estimate is None else f"estimated error {self.error_estimate:.1%}"
+
+    def subject(self) -> str:
+        """What is explained, in words that follow "why"."""
+        if self.against:
+            return f"{self.target} rather than {self.against}"
+        if self.prediction.task == "multi_label" and self.target not in self.prediction.chosen:
+            return f"{self.target}, which was not chosen"
+        return self.target if self.prediction.score is None else "this score"
 
     def cautions(self) -> list[str]:
         """Reasons to doubt the scores, in words."""
@@ -223,6 +245,7 @@ class Model:
     layers: int
     heads: int
     hidden_size: int
+    task: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,15 @@ from typing import Any, Self, Unpack, overload
 import grpc
 
 from igserve.client import calls
-from igserve.client.calls import AttendOptions, Call, EmbedOptions, ExplainOptions, InspectOptions, Options, Result
+from igserve.client.calls import (
+    AttendOptions,
+    Call,
+    EmbedOptions,
+    ExplainOptions,
+    InspectOptions,
+    PredictOptions,
+    Result,
+)
 from igserve.client.connection import DEFAULT_ADDRESS, Connection, ConnectionSettings
 from igserve.client.errors import IgserveError, unreachable
 from igserve.client.inputs import Input
@@ -43,10 +51,12 @@ class Client:
             raise unreachable(self.address, f"waited {timeout:g} s") from None
 
     @overload
-    def predict(self, inputs: Input, **options: Unpack[Options]) -> Prediction: ...
+    def predict(self, inputs: Input, **options: Unpack[PredictOptions]) -> Prediction: ...
     @overload
-    def predict(self, inputs: Iterable[Input], **options: Unpack[Options]) -> list[Prediction | IgserveError]: ...
-    def predict(self, inputs: Input | Iterable[Input], **options: Unpack[Options]) -> Any:
+    def predict(
+        self, inputs: Iterable[Input], **options: Unpack[PredictOptions]
+    ) -> list[Prediction | IgserveError]: ...
+    def predict(self, inputs: Input | Iterable[Input], **options: Unpack[PredictOptions]) -> Any:
         """A list in gives a list out, in which a bad input's place holds its error."""
         return self._make(calls.predict(inputs, options))
 

@@ -1,10 +1,10 @@
 """The model that training starts from."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import torch
 import transformers as hf
 from torch import nn
 
@@ -12,6 +12,7 @@ from igserve.export.checkpoint import load_checkpoint, name_outputs, output_laye
 from igserve.export.description import Policy, describe, policy_in_force, reader_of
 from igserve.export.encoders import encoder_of
 from igserve.export.errors import ExportError
+from igserve.export.finetuning.objectives import Objective
 from igserve.export.loading import Overrides
 
 log = logging.getLogger(__name__)
@@ -36,9 +37,14 @@ class Base:
         self._checkpoint.tokenizer.truncation_side = self.reader.format.truncation_side
         self.model.config.igserve = {name: value for name, value in asdict(policy).items() if value}
 
-    def give_labels(self, labels: Collection[str]) -> list[str]:
-        """Returns them in the outputs' order. A classifier with these very labels is kept, and any other replaced."""
-        config, own = self.model.config, self.labels
+    @property
+    def unknown_token(self) -> int | None:
+        token: int | None = self._checkpoint.tokenizer.unk_token_id
+        return token
+
+    def give_head(self, objective: Objective) -> list[str]:
+        """Returns the outputs' labels, in order. A head with these very labels is kept, and any other replaced."""
+        config, own, labels = self.model.config, self.labels, objective.counts
         ordered = list(own) if set(own) == set(labels) else sorted(labels, key=_numbers_in_order)
         if tuple(ordered) != own:
             log.info("the classifier is new: the base has %s", "other labels" if own else "none")
@@ -47,9 +53,18 @@ class Base:
             nn.init.normal_(head.weight, std=getattr(config, "initializer_range", 0.02))
             nn.init.zeros_(head.bias)
             self.model.set_submodule(place, head)
+        else:
+            self.rescale_logits(1 / objective.scale, -objective.shift / objective.scale)
         name_outputs(self.model, ordered)
-        config.problem_type, self.model.num_labels = "single_label_classification", len(ordered)
+        config.problem_type, self.model.num_labels = objective.problem_type, len(ordered)
         return ordered
+
+    @torch.no_grad()
+    def rescale_logits(self, scale: float, shift: float) -> None:
+        if (scale, shift) != (1, 0):
+            head = self.model.get_submodule(output_layer_name(self.model))
+            head.weight.mul_(scale)
+            head.bias.mul_(scale).add_(shift)
 
     def save(self, folder: Path) -> None:
         self.model.save_pretrained(folder)

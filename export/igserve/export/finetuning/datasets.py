@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from igserve.export.finetuning.corpus import Corpus
+from igserve.export.finetuning.corpus import Example
+from igserve.export.finetuning.objectives import Objective
 from igserve.runtime.inputs.window import ID_NAMES, Window, pad
 
 _BATCHES_SORTED_TOGETHER = 50  # more would pad a little less, and mix the data less
@@ -16,7 +17,7 @@ _BATCHES_SORTED_TOGETHER = 50  # more would pad a little less, and mix the data 
 
 class Row(NamedTuple):
     window: Window
-    label: int
+    target: Any
 
 
 class Rows(Dataset[Row]):
@@ -32,8 +33,8 @@ class Rows(Dataset[Row]):
 class TrainingRows(Rows):
     """An epoch's draw and order follow from the seed alone, so a resumed run goes on exactly where it stopped."""
 
-    def __init__(self, corpus: Corpus, labels: Sequence[str], windows_per_input: int, batch_size: int, seed: int):
-        self._examples = [(example, labels.index(example.label)) for example in corpus.examples]
+    def __init__(self, examples: Sequence[Example], targets: Any, windows_per_input: int, batch_size: int, seed: int):
+        self._examples = list(zip(examples, targets, strict=True))
         self._windows_per_input, self._batch_size, self._seed = windows_per_input, batch_size, seed
         self.draw(0)
 
@@ -41,9 +42,9 @@ class TrainingRows(Rows):
         """However long, a page gives only so many windows, and each is as likely as its share of the page."""
         random, size, count = np.random.default_rng([self._seed, epoch]), self._batch_size, self._windows_per_input
         rows = []
-        for (_, windows, shares), label in self._examples:
+        for (_, windows, shares, _), target in self._examples:
             drawn = random.choice(len(windows), count, replace=False, p=shares) if len(windows) > count else None
-            rows += [Row(windows[index], label) for index in (range(len(windows)) if drawn is None else drawn)]
+            rows += [Row(windows[index], target) for index in (range(len(windows)) if drawn is None else drawn)]
         order = random.permutation(len(rows))
         lengths = np.array([len(rows[index].window) for index in order])
         order = order[np.lexsort((lengths, np.arange(len(rows)) // (size * _BATCHES_SORTED_TOGETHER)))]
@@ -54,18 +55,19 @@ class TrainingRows(Rows):
 class DevRows(Rows):
     """Every window, since an input is scored as the server scores it."""
 
-    def __init__(self, corpus: Corpus, labels: Sequence[str]) -> None:
-        self._labels = np.array([labels.index(example.label) for example in corpus.examples])
-        windows = [window for example in corpus.examples for window in example.windows]
+    def __init__(self, examples: Sequence[Example], targets: Any, objective: Objective) -> None:
+        self.targets, self._objective = targets, objective
+        windows = [window for example in examples for window in example.windows]
         order = np.argsort([len(window) for window in windows], kind="stable")
-        self._inputs = np.repeat(np.arange(len(self._labels)), [len(each.windows) for each in corpus.examples])[order]
-        self._shares = np.concatenate([example.shares for example in corpus.examples])[order]
-        self.rows = [Row(windows[index], self._labels[owner]) for index, owner in zip(order, self._inputs, strict=True)]
+        self._inputs = np.repeat(np.arange(len(examples)), [len(each.windows) for each in examples])[order]
+        self._shares = np.concatenate([example.shares for example in examples])[order]
+        self.rows = [Row(windows[index], targets[owner]) for index, owner in zip(order, self._inputs, strict=True)]
 
     def score(self, outputs: Any) -> dict[str, float]:
-        logits = np.zeros((len(self._labels), outputs.predictions.shape[1]))
-        np.add.at(logits, self._inputs, self._shares[:, None] * outputs.predictions)
-        return {"accuracy": float(np.mean(logits.argmax(1) == self._labels))}
+        by_window = outputs.predictions.reshape(len(self.rows), -1)
+        logits = np.zeros((len(self.targets), by_window.shape[1]))
+        np.add.at(logits, self._inputs, self._shares[:, None] * by_window)
+        return {"figure": self._objective.figure(logits, self.targets)}
 
 
 def collate(rows: Sequence[Row], has_token_types: bool) -> dict[str, Tensor]:
@@ -73,5 +75,5 @@ def collate(rows: Sequence[Row], has_token_types: bool) -> dict[str, Tensor]:
     arrays = dict(zip(ID_NAMES, ids, strict=False), attention_mask=attention_mask)
     if not has_token_types:
         del arrays["token_type_ids"]
-    labels = torch.tensor([row.label for row in rows])
+    labels = torch.from_numpy(np.array([row.target for row in rows]))
     return {name: torch.from_numpy(array) for name, array in arrays.items()} | {"labels": labels}

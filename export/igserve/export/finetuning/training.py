@@ -2,20 +2,24 @@
 
 import logging
 import math
+import random
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import transformers as hf
 
 from igserve.export.errors import ExportError
 from igserve.export.finetuning.base import Base
-from igserve.export.finetuning.corpus import Corpus
+from igserve.export.finetuning.corpus import Example, digest_of
 from igserve.export.finetuning.datasets import DevRows, TrainingRows, collate
+from igserve.export.finetuning.objectives import OBJECTIVES, Objective
 from igserve.export.finetuning.workspace import Workspace
 from igserve.export.staging import naming_write_failures
 from igserve.runtime.models.device import choose_device
@@ -27,6 +31,7 @@ _WARM_UP_SHARE = 0.1
 _WEIGHT_DECAY = 0.01
 _REPORT_SECONDS = 30
 _SAVE_SECONDS = 300
+_SAMPLE_SCORED = 200
 
 
 @dataclass(frozen=True)
@@ -41,34 +46,50 @@ class Recipe:
 class Trained(NamedTuple):
     labels: list[str]
     epoch: int  # that was kept, from 1
-    accuracy: float | None  # on the dev set
+    result: str  # in words
+    warning: str | None
 
 
 def train(
-    base: Base, corpus: Corpus, dev: Corpus | None, recipe: Recipe, workspace: Workspace, device_name: str
+    base: Base,
+    task: str,
+    examples: Sequence[Example],
+    dev: Sequence[Example],
+    recipe: Recipe,
+    workspace: Workspace,
+    device_name: str,
 ) -> Trained:
-    if len(counts := corpus.label_counts()) < 2:
-        raise ExportError(f"training needs two labels or more, and the data has {', '.join(counts) or 'none'}")
-    if unknown := [label for label in dev.label_counts() if label not in counts] if dev else []:
-        raise ExportError(f"the dev set has the label {unknown[0]!r}, and the training set only {', '.join(counts)}")
-    device, labels = choose_device(device_name), base.give_labels(counts)
-    data = {"training_set": corpus.digest.hexdigest(), "dev_set": dev and dev.digest.hexdigest()}
+    """Without a dev set, the result is that of a sample of the training set."""
+    objective = OBJECTIVES[task]([example.label for example in examples])
+    device, labels = choose_device(device_name), base.give_head(objective)
+    data = {"training_set": digest_of(examples), "dev_set": digest_of(dev)}
     settings = {"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe)
-    rows = TrainingRows(corpus, labels, recipe.windows_per_page, recipe.batch_size, recipe.seed)
-    dev_rows = DevRows(dev, labels) if dev else None
+    scored = dev or random.Random(0).sample(examples, min(len(examples), _SAMPLE_SCORED))
+    targets, scored_targets = (
+        np.array([objective.target(e.label, labels) for e in each]) for each in (examples, scored)
+    )
+    rows = TrainingRows(examples, targets, recipe.windows_per_page, recipe.batch_size, recipe.seed)
+    scored_rows = DevRows(scored, scored_targets, objective)
     with (
         naming_write_failures(workspace.folder, "; make room, and repeat the command"),
         workspace.resuming(settings) as last,
     ):
-        trainer = _trainer(base, rows, dev_rows, recipe, device, workspace.folder)
+        trainer = _trainer(base, rows, scored_rows if dev else None, recipe, device, workspace.folder)
+        trainer.add_callback(_Overseer(rows, objective))
         precision = "bfloat16 products" if trainer.args.bf16 else "float32"
         log.info("%s on %s, in %s", f"resuming from {last}" if last else "training", device.type, precision)
         log.info("if it is stopped, the same command resumes it")
         trainer.train(resume_from_checkpoint=str(last) if last else None)
+        state = trainer.state
+        figure: Any = state.best_metric if dev else scored_rows.score(trainer.predict(scored_rows))["figure"]
+        base.rescale_logits(objective.scale, objective.shift)
         workspace.deliver(base.save)
-    state = trainer.state
     epoch = round(state.best_global_step / state.max_steps * recipe.epochs) if state.best_global_step else recipe.epochs
-    return Trained(labels, epoch, state.best_metric)
+    result = f"{objective.in_words(figure)} on {'the dev set' if dev else f'{len(scored):,} of its training inputs'}"
+    if figure > (guessing := objective.figure_of_guessing(scored_targets)):
+        return Trained(labels, epoch, result, None)
+    warning = f"that is no better than always guessing {objective.guess}, which gets {objective.in_words(guessing)}"
+    return Trained(labels, epoch, result, warning)
 
 
 class _Arguments(hf.TrainingArguments):
@@ -97,7 +118,7 @@ def _trainer(
         save_strategy="epoch",
         save_total_limit=1,  # and the best
         load_best_model_at_end=dev is not None,
-        metric_for_best_model="accuracy" if dev else None,
+        metric_for_best_model="figure" if dev else None,
         logging_strategy="epoch",
         logging_nan_inf_filter=False,
         remove_unused_columns=False,
@@ -111,7 +132,6 @@ def _trainer(
         train_dataset=rows,
         eval_dataset=dev,
         compute_metrics=dev.score if dev else None,
-        callbacks=[_Overseer(rows)],
     )
     trainer.remove_callback(hf.PrinterCallback)
     return trainer
@@ -120,8 +140,8 @@ def _trainer(
 class _Overseer(hf.TrainerCallback):
     """Draws each epoch's rows, and reports and saves by the clock: a step may take a millisecond or a minute."""
 
-    def __init__(self, rows: TrainingRows) -> None:
-        self._rows = rows
+    def __init__(self, rows: TrainingRows, objective: Objective) -> None:
+        self._rows, self._objective = rows, objective
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._started = self._reported = self._saved = time.monotonic()
@@ -140,8 +160,9 @@ class _Overseer(hf.TrainerCallback):
 
     def on_log(self, args: Any, state: Any, control: Any, **details: Any) -> None:
         figures, self._reported = details["logs"], time.monotonic()
-        if "eval_accuracy" in figures:
-            log.info("epoch %d: %.1f%% right on the dev set", round(state.epoch), 100 * figures["eval_accuracy"])
+        if "eval_figure" in figures:
+            result = self._objective.in_words(figures["eval_figure"])
+            log.info("epoch %d: %s on the dev set", round(state.epoch), result)
         if "loss" in figures:
             if not math.isfinite(figures["loss"]):
                 raise ExportError(f"the loss is no longer finite: delete {args.output_dir}, and lower --learning-rate")

@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from igserve.runtime.bundle.manifest import FORMAT_VERSION, Manifest
+from igserve.runtime.bundle.manifest import FORMAT_VERSION, Manifest, TaskName
 from igserve.runtime.errors import BundleError
 
 MANIFEST = "manifest.json"
@@ -80,18 +80,27 @@ def seal(folder: Path, manifest: Manifest) -> Manifest:
 @dataclass
 class _Versioned:
     format_version: int
+    task: str | None = None
 
 
 def _decode(encoded: bytes, folder: Path) -> Manifest:
     try:
-        version = msgspec.json.decode(encoded, type=_Versioned).format_version
-        if not 1 <= version <= FORMAT_VERSION:
+        versioned = msgspec.json.decode(encoded, type=_Versioned)
+        if not 1 <= (version := versioned.format_version) <= FORMAT_VERSION:
             raise BundleError(
                 f"the bundle {folder} has format {version}, and this igserve reads up to {FORMAT_VERSION}"
             )
-        return msgspec.json.decode(encoded, type=Manifest)
+        manifest = msgspec.json.decode(encoded, type=Manifest)
+        return manifest if versioned.task else replace(manifest, task=_implied_task(manifest))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BundleError(f"the bundle {folder} is damaged: {MANIFEST}: {error}") from error
+
+
+def _implied_task(manifest: Manifest) -> TaskName:
+    """Of a bundle from before 0.4, which names none."""
+    if manifest.activation == "softmax":
+        return "single_label"
+    return "multi_label" if manifest.activation == "sigmoid" and len(manifest.labels) > 1 else "score"
 
 
 def _hashes(folder: Path) -> dict[str, str]:

@@ -8,6 +8,7 @@ FORMAT_VERSION = 2  # format 1 is a subset of it: the packed encoder, with every
 NodePolicy = Literal["all", "visible"]
 Side = Literal["left", "right"]
 Activation = Literal["softmax", "sigmoid", "none"]
+TaskName = Literal["single_label", "multi_label", "score"]
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ class Manifest:
     activation: Activation  # from logits to probabilities
     architecture: Architecture
     inputs: InputFormat
+    task: TaskName = "single_label"
+    threshold: float = 0.5  # of a multi-label model
     fusions: dict[str, int] = field(default_factory=dict)  # fused operators in the `encode` graph
     parity: dict[str, float] = field(default_factory=dict)  # the largest differences from transformers
     files: dict[str, str] = field(default_factory=dict)  # SHA-256 by name

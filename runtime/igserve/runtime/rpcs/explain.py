@@ -192,7 +192,9 @@ class _Explanation:
     def _describe_ends(self, logits: list[Floats], baseline_logits: list[Floats]) -> Floats:
         """Gives the target's weights."""
         reply, target = self._reply, self._options.target
-        reply.prediction.CopyFrom(replies.describe_prediction(self._model, self._reading, logits))
+        reply.prediction.CopyFrom(
+            replies.describe_prediction(self._options.task, self._model.origin, self._reading, logits)
+        )
         whole = np.array(reply.prediction.logits)
         reply.target, weights = target.label(whole), target.weights(whole)
         reply.input_score = float(weights @ whole)

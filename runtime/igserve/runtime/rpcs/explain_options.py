@@ -13,6 +13,7 @@ from igserve.runtime.attribution.rule import Rule
 from igserve.runtime.attribution.target import Target
 from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.rpcs import replies
+from igserve.runtime.rpcs.task import Task
 from igserve.runtime.scheduling.scheduler import Lane
 from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
@@ -27,7 +28,8 @@ class ExplainOptions:
     def __init__(self, model: ServedModel, request: pb.ExplainRequest) -> None:
         self._model = model
         model.forward_lane()  # refuses a model without a head
-        self.target = Target(model.manifest.labels, request.target, request.against)
+        self.task = Task(model.manifest, request.task)
+        self.target = Target(self.task.labels, request.target, request.against)
         replies.check_levels(model, request.levels)
         for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision):
             if getattr(request, name) not in enum.values():

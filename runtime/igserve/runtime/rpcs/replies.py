@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.bundle.manifest import Activation
 from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.rpcs.task import Task
 from igserve.v1 import explainer_pb2 as pb
 
 if TYPE_CHECKING:  # a parsing process imports this, and needs no Torch
@@ -38,25 +38,9 @@ def mean_logits(reading: Reading, window_logits: list[Floats]) -> Floats:
     return logits
 
 
-def describe_prediction(model: "ServedModel", reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
-    logits, labels = mean_logits(reading, window_logits), model.manifest.labels
-    windows = reading.describe_windows()
+def describe_prediction(task: Task, origin: pb.Origin, reading: Reading, window_logits: list[Floats]) -> pb.Prediction:
+    prediction, windows = task.prediction(mean_logits(reading, window_logits)), reading.describe_windows()
     for window, own_logits in zip(windows, window_logits, strict=True):
         window.logits.extend(own_logits.tolist())
-    return pb.Prediction(
-        label=labels[int(logits.argmax())],
-        labels=labels,
-        logits=logits.tolist(),
-        probabilities=_probabilities(logits, model.manifest.activation),
-        windows=windows,
-        coverage=reading.coverage,
-        origin=model.origin,
-    )
-
-
-def _probabilities(logits: Floats, activation: Activation) -> list[float]:
-    if activation == "none":
-        return []
-    log_total = np.logaddexp.reduce(logits) if activation == "softmax" else np.logaddexp(0, logits)
-    probabilities: list[float] = np.exp(logits - log_total).tolist()
-    return probabilities
+    prediction.MergeFrom(pb.Prediction(windows=windows, coverage=reading.coverage, origin=origin))
+    return prediction
