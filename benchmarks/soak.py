@@ -48,7 +48,7 @@ async def soak(address: str, text_model: str, page_model: str, calls: int, seed:
         malformed: list[Callable[[], Awaitable[object]]] = [
             partial(client.explain, Text(""), model=text_model),
             partial(client.explain, Text("a"), model=text_model, target="nope"),
-            partial(client.predict, Text("a " * 600), model=text_model),
+            partial(client.predict, Pair("a " * 600, "a"), model=text_model),
             partial(client.attend, Text("a"), model=text_model, layers=[99]),
             partial(client.embed, Page(b"\x00\x01\x02\xff" * 9), model=page_model),
             partial(client.inspect, Text("a"), model=page_model),

@@ -40,7 +40,7 @@ def test_the_rule_and_its_steps_reach_the_server(ask):
 
 
 def test_an_open_loop_sends_any_mix_and_counts_errors_by_code(ask, tmp_path):
-    (tmp_path / "rows.csv").write_text(f"text\na dog\n{'a ' * 600}\n")
+    (tmp_path / "rows.csv").write_text(f"text,pair\na dog,a\n{'a ' * 600},a\n")
     flags = "--model", "bert", "--file", tmp_path / "rows.csv", "--rate", 200, "--calls", 80, *QUICK
     mix = "--mix", "predict=3,embed,attend,explain_stream,inspect,models"
     status, output, complaint = ask("loadtest", *flags, *mix, "--json")

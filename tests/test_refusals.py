@@ -13,7 +13,7 @@ from tests.examples import PAGE, PAIR, TEXT
 BAD_INPUTS = {
     "the text is empty": ("roberta", Text(" \n")),
     "second text is empty": ("bert", Pair("a dog", "")),
-    "600 tokens, and 510 fit": ("bert", Text("dog " * 600)),
+    "601 tokens, and 509 fit": ("bert", Pair("dog " * 600, "a")),
     "too many characters in the text": ("bert", Text("dog " * 300_000)),
     "reads texts and pairs, and was sent a page": ("bert", PAGE),
     "reads pages, and was sent a pair": ("markuplm", PAIR),

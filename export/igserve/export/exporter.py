@@ -15,11 +15,12 @@ from igserve.export.interchange import write_interchange
 from igserve.export.loading import Overrides
 from igserve.export.oracle import Oracle
 from igserve.export.parity import Parity, check_inputs
+from igserve.export.sentence_model import load_sentence_model
 from igserve.export.staging import naming_write_failures, staged
 from igserve.export.tokenizer import marker_tokens, serving_json
 from igserve.runtime.bundle.files import TOKENIZER, seal
 from igserve.runtime.bundle.manifest import Manifest
-from igserve.runtime.rpcs.task import Task
+from igserve.runtime.tasks.task import Task
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,11 @@ def export(
         checkpoint = load_checkpoint(source, base, labels, overrides)
         policy = policy_in_force(checkpoint.model.config, policy or Policy())
         encoder = encoder_of(checkpoint)
-        manifest, markers = describe(checkpoint, encoder, policy), marker_tokens(checkpoint.tokenizer)
+        if sentence := load_sentence_model(source, checkpoint, overrides):
+            policy = replace(policy, max_length=policy.max_length or sentence.max_length)
+            sentence.save(folder)
+        manifest = replace(describe(checkpoint, encoder, policy), sentence=sentence.steps if sentence else None)
+        markers = marker_tokens(checkpoint.tokenizer)
 
         log.info("checking inputs against transformers")
         reader, oracle = reader_of(checkpoint, manifest), Oracle(checkpoint, overrides, policy, manifest.inputs)

@@ -39,6 +39,12 @@ class Precision(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     PRECISION_FLOAT16: _ClassVar[Precision]
     PRECISION_MIXED: _ClassVar[Precision]
 
+class Hold(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    HOLD_UNSPECIFIED: _ClassVar[Hold]
+    HOLD_TEXT: _ClassVar[Hold]
+    HOLD_PAIR: _ClassVar[Hold]
+
 class Level(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     LEVEL_UNSPECIFIED: _ClassVar[Level]
@@ -46,12 +52,14 @@ class Level(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     LEVEL_WORD: _ClassVar[Level]
     LEVEL_NODE: _ClassVar[Level]
     LEVEL_INPUT: _ClassVar[Level]
+    LEVEL_SENTENCE: _ClassVar[Level]
 
 class Pooling(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
     POOLING_UNSPECIFIED: _ClassVar[Pooling]
     POOLING_MEAN: _ClassVar[Pooling]
     POOLING_FIRST: _ClassVar[Pooling]
+    POOLING_MODEL: _ClassVar[Pooling]
 TASK_UNSPECIFIED: Task
 TASK_SINGLE_LABEL: Task
 TASK_MULTI_LABEL: Task
@@ -73,14 +81,19 @@ PRECISION_FLOAT32: Precision
 PRECISION_BFLOAT16: Precision
 PRECISION_FLOAT16: Precision
 PRECISION_MIXED: Precision
+HOLD_UNSPECIFIED: Hold
+HOLD_TEXT: Hold
+HOLD_PAIR: Hold
 LEVEL_UNSPECIFIED: Level
 LEVEL_TOKEN: Level
 LEVEL_WORD: Level
 LEVEL_NODE: Level
 LEVEL_INPUT: Level
+LEVEL_SENTENCE: Level
 POOLING_UNSPECIFIED: Pooling
 POOLING_MEAN: Pooling
 POOLING_FIRST: Pooling
+POOLING_MODEL: Pooling
 
 class Input(_message.Message):
     __slots__ = ("text", "pair", "page")
@@ -155,16 +168,24 @@ class Coverage(_message.Message):
     def __init__(self, tokens_read: _Optional[int] = ..., tokens_total: _Optional[int] = ..., nodes_read: _Optional[int] = ..., nodes_total: _Optional[int] = ..., windows_read: _Optional[int] = ..., windows_total: _Optional[int] = ..., hidden_tokens_read: _Optional[int] = ..., tokens_outside_elements: _Optional[int] = ..., encoding: _Optional[str] = ..., undecodable_characters: _Optional[int] = ...) -> None: ...
 
 class Window(_message.Message):
-    __slots__ = ("token_count", "node_start", "node_end", "logits")
+    __slots__ = ("token_count", "node_start", "node_end", "logits", "label", "probabilities", "start", "end")
     TOKEN_COUNT_FIELD_NUMBER: _ClassVar[int]
     NODE_START_FIELD_NUMBER: _ClassVar[int]
     NODE_END_FIELD_NUMBER: _ClassVar[int]
     LOGITS_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITIES_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
     token_count: int
     node_start: int
     node_end: int
     logits: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, token_count: _Optional[int] = ..., node_start: _Optional[int] = ..., node_end: _Optional[int] = ..., logits: _Optional[_Iterable[float]] = ...) -> None: ...
+    label: str
+    probabilities: _containers.RepeatedScalarFieldContainer[float]
+    start: int
+    end: int
+    def __init__(self, token_count: _Optional[int] = ..., node_start: _Optional[int] = ..., node_end: _Optional[int] = ..., logits: _Optional[_Iterable[float]] = ..., label: _Optional[str] = ..., probabilities: _Optional[_Iterable[float]] = ..., start: _Optional[int] = ..., end: _Optional[int] = ...) -> None: ...
 
 class Token(_message.Message):
     __slots__ = ("index", "id", "text", "special", "window", "node", "score", "normalized")
@@ -287,10 +308,14 @@ class Origin(_message.Message):
     def __init__(self, model: _Optional[str] = ..., bundle_hash: _Optional[str] = ..., device: _Optional[str] = ..., backend: _Optional[str] = ...) -> None: ...
 
 class TaskOptions(_message.Message):
-    __slots__ = ("threshold",)
+    __slots__ = ("threshold", "candidates", "template")
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    TEMPLATE_FIELD_NUMBER: _ClassVar[int]
     threshold: float
-    def __init__(self, threshold: _Optional[float] = ...) -> None: ...
+    candidates: _containers.RepeatedScalarFieldContainer[str]
+    template: str
+    def __init__(self, threshold: _Optional[float] = ..., candidates: _Optional[_Iterable[str]] = ..., template: _Optional[str] = ...) -> None: ...
 
 class PredictRequest(_message.Message):
     __slots__ = ("model", "inputs", "read", "task")
@@ -355,7 +380,7 @@ class Prediction(_message.Message):
     def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., task: _Optional[_Union[Task, str]] = ..., activation: _Optional[str] = ..., chosen: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., score: _Optional[float] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps", "task")
+    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps", "task", "hold")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
@@ -370,6 +395,7 @@ class ExplainRequest(_message.Message):
     TOLERANCE_FIELD_NUMBER: _ClassVar[int]
     MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
+    HOLD_FIELD_NUMBER: _ClassVar[int]
     model: str
     input: Input
     read: ReadOptions
@@ -384,10 +410,11 @@ class ExplainRequest(_message.Message):
     tolerance: float
     max_steps: int
     task: TaskOptions
-    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ..., task: _Optional[_Union[TaskOptions, _Mapping]] = ...) -> None: ...
+    hold: Hold
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ..., task: _Optional[_Union[TaskOptions, _Mapping]] = ..., hold: _Optional[_Union[Hold, str]] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup", "absolute_total")
+    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup", "absolute_total", "sentences")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     AGAINST_FIELD_NUMBER: _ClassVar[int]
@@ -408,6 +435,7 @@ class ExplainResponse(_message.Message):
     CONVERGED_FIELD_NUMBER: _ClassVar[int]
     MARKUP_FIELD_NUMBER: _ClassVar[int]
     ABSOLUTE_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    SENTENCES_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     target: str
     against: str
@@ -428,7 +456,8 @@ class ExplainResponse(_message.Message):
     converged: bool
     markup: Markup
     absolute_total: float
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., absolute_total: _Optional[float] = ...) -> None: ...
+    sentences: _containers.RepeatedCompositeFieldContainer[Word]
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., absolute_total: _Optional[float] = ..., sentences: _Optional[_Iterable[_Union[Word, _Mapping]]] = ...) -> None: ...
 
 class ExplainManyRequest(_message.Message):
     __slots__ = ("request", "inputs")
@@ -561,7 +590,7 @@ class EmbedRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., level: _Optional[_Union[Level, str]] = ..., layer: _Optional[int] = ..., pooling: _Optional[_Union[Pooling, str]] = ...) -> None: ...
 
 class EmbedResponse(_message.Message):
-    __slots__ = ("index", "error", "vectors", "level", "layer", "pooling", "tokens", "words", "nodes", "coverage", "origin")
+    __slots__ = ("index", "error", "vectors", "level", "layer", "pooling", "tokens", "words", "nodes", "coverage", "origin", "sentences")
     INDEX_FIELD_NUMBER: _ClassVar[int]
     ERROR_FIELD_NUMBER: _ClassVar[int]
     VECTORS_FIELD_NUMBER: _ClassVar[int]
@@ -573,6 +602,7 @@ class EmbedResponse(_message.Message):
     NODES_FIELD_NUMBER: _ClassVar[int]
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
+    SENTENCES_FIELD_NUMBER: _ClassVar[int]
     index: int
     error: ItemError
     vectors: Tensor
@@ -584,7 +614,8 @@ class EmbedResponse(_message.Message):
     nodes: _containers.RepeatedCompositeFieldContainer[Node]
     coverage: Coverage
     origin: Origin
-    def __init__(self, index: _Optional[int] = ..., error: _Optional[_Union[ItemError, _Mapping]] = ..., vectors: _Optional[_Union[Tensor, _Mapping]] = ..., level: _Optional[_Union[Level, str]] = ..., layer: _Optional[int] = ..., pooling: _Optional[_Union[Pooling, str]] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ...) -> None: ...
+    sentences: _containers.RepeatedCompositeFieldContainer[Word]
+    def __init__(self, index: _Optional[int] = ..., error: _Optional[_Union[ItemError, _Mapping]] = ..., vectors: _Optional[_Union[Tensor, _Mapping]] = ..., level: _Optional[_Union[Level, str]] = ..., layer: _Optional[int] = ..., pooling: _Optional[_Union[Pooling, str]] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., sentences: _Optional[_Iterable[_Union[Word, _Mapping]]] = ...) -> None: ...
 
 class InspectRequest(_message.Message):
     __slots__ = ("model", "input", "read", "levels")
@@ -599,7 +630,7 @@ class InspectRequest(_message.Message):
     def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ...) -> None: ...
 
 class InspectResponse(_message.Message):
-    __slots__ = ("tokens", "words", "nodes", "windows", "coverage", "origin", "markup")
+    __slots__ = ("tokens", "words", "nodes", "windows", "coverage", "origin", "markup", "sentences")
     TOKENS_FIELD_NUMBER: _ClassVar[int]
     WORDS_FIELD_NUMBER: _ClassVar[int]
     NODES_FIELD_NUMBER: _ClassVar[int]
@@ -607,6 +638,7 @@ class InspectResponse(_message.Message):
     COVERAGE_FIELD_NUMBER: _ClassVar[int]
     ORIGIN_FIELD_NUMBER: _ClassVar[int]
     MARKUP_FIELD_NUMBER: _ClassVar[int]
+    SENTENCES_FIELD_NUMBER: _ClassVar[int]
     tokens: _containers.RepeatedCompositeFieldContainer[Token]
     words: _containers.RepeatedCompositeFieldContainer[Word]
     nodes: _containers.RepeatedCompositeFieldContainer[Node]
@@ -614,7 +646,8 @@ class InspectResponse(_message.Message):
     coverage: Coverage
     origin: Origin
     markup: Markup
-    def __init__(self, tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., markup: _Optional[_Union[Markup, _Mapping]] = ...) -> None: ...
+    sentences: _containers.RepeatedCompositeFieldContainer[Word]
+    def __init__(self, tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., sentences: _Optional[_Iterable[_Union[Word, _Mapping]]] = ...) -> None: ...
 
 class ListModelsRequest(_message.Message):
     __slots__ = ()

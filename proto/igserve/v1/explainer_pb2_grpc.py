@@ -118,7 +118,7 @@ class ExplainerServiceServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Attend(self, request, context):
-        """Attention weights for a text, a pair, or one window of a page.
+        """Attention weights for a text, a pair, or one window of a page or a long text.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

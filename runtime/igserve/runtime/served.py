@@ -32,6 +32,7 @@ from igserve.runtime.models.memory import (
     memory_needs,
 )
 from igserve.runtime.models.precision import PrecisionPolicy
+from igserve.runtime.models.sentence_head import SentenceHead
 from igserve.runtime.scheduling.forecast import TokenForecast
 from igserve.runtime.scheduling.row_cost import USUAL_LENGTH, RowCost
 from igserve.runtime.scheduling.scheduler import Lane, Rows
@@ -54,6 +55,7 @@ class ServedModel:
         )
         self.precisions = PrecisionPolicy(self.device, settings.precision, can_split=has_graphs)
         self._model = load_model(self.manifest, bundle.read, self.device, has_graphs)
+        self.sentence_head = SentenceHead(steps, bundle.read) if (steps := self.manifest.sentence) else None
 
         name = "torch" if settings.backend == "auto" else settings.backend
         if name != "torch" and settings.predict_precision != "float32":

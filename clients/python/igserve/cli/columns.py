@@ -62,7 +62,8 @@ def assign(names: Sequence[str], chosen: Chosen) -> dict[str, int]:
     if twice := [role for role in places if roles.count(role) > 1]:
         raise refusal(f"two columns both give the {twice[0]}; choose with --columns {twice[0]}=NAME", names)
     if not _INPUT_ROLES.intersection(places):
-        raise refusal("no header or key names a text, premise, html or file; name one with --columns text=NAME", names)
+        advice = "name one with --columns text=NAME, or read a plain text with --txt"
+        raise refusal(f"no header or key names a text, premise, html or file; {advice}", names)
     if "text" in places and "pair" not in places and "pair" not in chosen:
         unused = [name for name, role in zip(plain, roles, strict=True) if name and not role]
         lacks_second = "text" not in chosen and plain[places["text"]] in _FIRSTS_OF_PAIRS and unused

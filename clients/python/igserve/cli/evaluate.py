@@ -19,7 +19,7 @@ from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
 from igserve.cli.tasks import TASKS, Task
 from igserve.cli.terminal import complain, show, show_json
-from igserve.client import Client, Prediction
+from igserve.client import Client, Input, Pair, Prediction, Text
 from igserve.client.calls import PredictOptions
 from igserve.client.evaluation import DELETED_SHARES, Drops, deletion_drops
 from igserve.client.files import replacing
@@ -52,11 +52,15 @@ def run(arguments: argparse.Namespace) -> int:
     with flags.connected(a) as client:
         if not (model := flags.chosen_model(client, a)).labels:
             raise CommandError(f"the model {model.name} has no classifier: fine-tune it first, and export that")
-        if (task := TASKS.get(model.task or "")) is None:
+        labels, task_name = model.labels, model.task
+        if a.candidates:  # their task depends on the other options
+            probe = client.predict(Text("a"), **flags.prediction_options_of(a))
+            labels, task_name = probe.labels, probe.task
+        if (task := TASKS.get(task_name or "")) is None:
             raise CommandError("the server and this command are of different releases: upgrade the older one")
-        known = model.labels if model.task == "multi_label" else []
+        known = labels if task_name == "multi_label" else []
         data = LabelledData(a.data, flags.format_of(a), a.label_columns, known)
-        evaluation = _Evaluation(a, client, data, task, model.labels)
+        evaluation = _Evaluation(a, client, data, task, labels)
         summary = evaluation.score()
         try:  # the figures are shown, whatever becomes of the rest
             summary["misclassified"] = evaluation.write_misclassified()
@@ -67,7 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
             if a.json:
                 show_json(summary)
             else:
-                _show_summary(task, summary, ["--model", model.name, *hints.same_server(a)])
+                _show_summary(task, summary, ["--model", model.name, *_task_flags(a), *hints.same_server(a)])
     return BAD_INPUT if summary["failed"] or (a.misclassified and not summary["misclassified"]) else 0
 
 
@@ -76,7 +80,7 @@ class _Evaluation:
         self, arguments: argparse.Namespace, client: Client, data: LabelledData, task: Task, labels: list[str]
     ) -> None:
         self._arguments, self._client, self._data = arguments, client, data
-        self._options = flags.prediction_options_of(arguments) | PredictOptions(truncate=True)  # as in training
+        self._options = flags.prediction_options_of(arguments)
         self._tally, self._meanings = task.tally(labels), task.meanings_for_model(data, labels)
         self._failed: set[int] = set()  # this and the next: by the places of the labelled items
         self._mistakes: dict[int, Mistake] = {}
@@ -128,18 +132,24 @@ class _Evaluation:
         seeds = {id(item): seed for item, seed in sample}
 
         def drops(item: Item) -> Drops:
-            a, draw = self._arguments, random.Random(seeds[id(item)])
-            return deletion_drops(self._client, item.load(), draw, a.rule, a.steps, **self._options)
+            a, draw, loaded = self._arguments, random.Random(seeds[id(item)]), item.load()
+            return deletion_drops(self._client, loaded, draw, a.rule, a.steps, **self._options_for(loaded))
 
         outcomes = _for_each("Explaining", [item for item, _ in sample], len(sample), drops, calls_in_flight=2)
         measured = [result for _, result in outcomes if result]
         return _summarise_drops(measured) if measured else None, len(sample) - len(measured)
 
     def _predict(self, item: Item) -> Prediction:
-        prediction = self._client.predict(item.load_labelled()[0], **self._options)
+        loaded, _ = item.load_labelled()
+        prediction = self._client.predict(loaded, **self._options_for(loaded))
         if self._arguments.faithfulness and not prediction.probabilities:
             raise CommandError("faithfulness needs probabilities, and this is a regression model")
         return prediction
+
+    def _options_for(self, loaded: Input) -> PredictOptions:
+        """A long pair is cut, as in training."""
+        a = self._arguments
+        return self._options | PredictOptions(truncate=a.truncate or bool(a.candidates) or isinstance(loaded, Pair))
 
     def _answered(self) -> Iterator[tuple[int, Item]]:
         return (each for each in enumerate(self._data.labelled(self._meanings)) if each[0] not in self._failed)
@@ -158,6 +168,11 @@ def _for_each(
             if isinstance(outcome, Exception):
                 complain(f"{item.id}: {outcome}")
             yield item, None if isinstance(outcome, Exception) else outcome
+
+
+def _task_flags(a: argparse.Namespace) -> list[str]:
+    values = {"threshold": a.threshold, "candidates": a.candidates and ",".join(a.candidates), "template": a.template}
+    return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
 
 def _summarise_drops(drops: list[Drops]) -> dict[str, Any]:

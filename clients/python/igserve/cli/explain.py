@@ -25,6 +25,7 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--top-k", type=flags.count, metavar="K", help="how many of the strongest to print")
     parser.add_argument("--target", metavar="LABEL", help="default: the predicted label")
     parser.add_argument("--against", metavar="LABEL", help="explain the target's lead over this label")
+    parser.add_argument("--hold", choices=enums.names(pb.Hold).values(), help="keep that side in the baseline")
     parser.add_argument("--baseline", choices=enums.names(pb.Baseline).values(), help="default: mask")
     flags.add_task_flags(parser)
     flags.add_rule_flags(parser)
@@ -56,6 +57,7 @@ def _options(a: argparse.Namespace, item: Item) -> ExplainOptions:
     return ExplainOptions(
         target=item.target or a.target,
         against=item.against or a.against,
+        hold=a.hold,
         baseline=a.baseline,
         tolerance=a.tolerance,
         max_steps=a.max_steps,

@@ -101,6 +101,9 @@ def _show_summary(exported: "Exported", out: Path) -> None:
         show(f"Keeps these markers as single tokens: {excerpt(' '.join(exported.markers), 80)}")
     if exported.unserved_head:
         show(f"Its {exported.unserved_head} head cannot be served, and is left out.")
+    if steps := manifest.sentence:
+        named = " and ".join(steps.poolings) + " pooling", *steps.after_pooling
+        show(f"With --level input, it embeds as sentence-transformers does: {', '.join(named)}.")
     if not manifest.labels:
         show("The checkpoint has no sequence classifier: fine-tune it before you predict or explain.")
         return

@@ -37,7 +37,13 @@ def add_arguments(parser: Parser) -> None:
     add("--epochs", type=count, default=3, metavar="N", help="default: %(default)s")
     add("--batch-size", type=count, metavar="N", help=f"default: {_PAGE_BATCH} for pages, and else {_TEXT_BATCH}")
     add("--learning-rate", type=flags.positive, default=5e-5, metavar="RATE", help="default: %(default)s")
-    add("--windows-per-page", type=count, default=4, metavar="N", help="drawn for each epoch (default: %(default)s)")
+    add(
+        "--windows-per-page",
+        type=count,
+        default=4,
+        metavar="N",
+        help="or long text, drawn for each epoch (default: %(default)s)",
+    )
     add("--nodes", choices=("all", "visible"), help="which text of a page the model reads (default: visible)")
     add("--max-length", type=count, metavar="N", help="tokens in a window (default: the model's)")
     add("--seed", type=_seed, default=0, metavar="N", help="default: %(default)s")
@@ -119,7 +125,8 @@ def _show_fit(corpus: "Corpus", base: "Base") -> None:
     if not corpus.inputs_past_one_window:
         show(f"  All fit {window}.")
         return
-    fate = "lie in later windows, which are used too" if base.reads_pages else "are cut"
+    has_windows = any(example.windows[1:] for example in corpus.examples)
+    fate = "lie in later windows, which are used too" if has_windows else "are cut"
     share = corpus.tokens_past_one_window / corpus.tokens
     show(f"  {corpus.inputs_past_one_window:,} do not fit {window}: {share:.1%} of all tokens {fate}.")
 

@@ -33,14 +33,16 @@ def add_server_flags(parser: Parser) -> None:
 
 def add_model_flags(parser: Parser) -> None:
     parser.add_argument("--model", help="needed if the server has several")
-    parser.add_argument("--truncate", action="store_true", help="cut a text that is too long, instead of refusing it")
-    parser.add_argument("--max-windows", type=count, metavar="N", help="read only a page's first windows")
+    parser.add_argument("--truncate", action="store_true", help="cut a long text or pair to one window")
+    parser.add_argument("--max-windows", type=count, metavar="N", help="read only an input's first windows")
     add_reading_flags(parser)
     add_server_flags(parser)
 
 
 def add_task_flags(parser: Parser) -> None:
     parser.add_argument("--threshold", type=float, metavar="P", help="for a multi-label model (default: the bundle's)")
+    parser.add_argument("--candidates", type=names, metavar="A,B,C", help="the labels, for zero-shot on an NLI model")
+    parser.add_argument("--template", metavar="TEXT", help="their hypothesis (default: This example is {}.)")
 
 
 def add_label_flags(parser: Parser) -> None:
@@ -114,7 +116,8 @@ def names(text: str) -> list[str]:
 
 
 def prediction_options_of(arguments: argparse.Namespace) -> PredictOptions:
-    return PredictOptions(**options_of(arguments), threshold=arguments.threshold)
+    a = arguments
+    return PredictOptions(**options_of(a), threshold=a.threshold, candidates=a.candidates, template=a.template)
 
 
 def options_of(arguments: argparse.Namespace) -> Options:

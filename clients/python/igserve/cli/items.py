@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -13,9 +13,11 @@ from igserve.cli.files import read_bytes
 from igserve.cli.parser import Parser
 from igserve.cli.rows import Format, open_rows
 from igserve.cli.terminal import complain
+from igserve.cli.text_file import UNDECODABLE, TextFile
 from igserve.client import Coverage, Input, Page, Pair, Text
 
 _PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
+_STANDARD_INPUT = Path("/dev/stdin")
 _INPUT_CELLS = ("text", "pair", "html", "file", "charset")
 
 
@@ -27,6 +29,7 @@ class Item:
     against: str | None = None
     label: str | None = None
     problem: str | None = None
+    source: Path | None = None  # of a text that is a whole file
 
     @property
     def is_page(self) -> bool:
@@ -85,7 +88,10 @@ def add_arguments(parser: Parser, required: bool = True) -> None:
     source = parser.add_mutually_exclusive_group(required=required)
     source.add_argument("--text", help="a text, or the first of a pair")
     source.add_argument("--html", nargs="+", type=Path, metavar="PATH", help="pages, plain or .gz, or folders of them")
-    source.add_argument("--file", type=Path, help="JSON Lines or CSV, with an input in each row")
+    source.add_argument(
+        "--txt", nargs="+", type=_or_standard_input, metavar="PATH", help="texts, folders of them, or -"
+    )
+    source.add_argument("--file", type=_or_standard_input, help="JSON Lines or CSV, with an input in each row; or -")
     parser.add_argument("--pair", metavar="TEXT", help="the second of a pair")
 
 
@@ -96,6 +102,9 @@ def from_arguments(arguments: argparse.Namespace) -> Items:
         return [Item(None, {"text": arguments.text} | ({} if arguments.pair is None else {"pair": arguments.pair}))]
     if arguments.pair is not None:
         raise CommandError("--pair goes with --text")
+    if arguments.txt:
+        files = [file for path in arguments.txt for file in (_texts_in(path) if path.is_dir() else [path])]
+        return [_from_text_file(file, arguments.charset) for file in files]
     if arguments.html:
         files = [file for path in arguments.html for file in (_pages_in(path) if path.is_dir() else [path])]
         return [from_page_file(file, arguments.charset) for file in files]
@@ -103,7 +112,7 @@ def from_arguments(arguments: argparse.Namespace) -> Items:
 
 
 def files_of(arguments: argparse.Namespace, todo: Items) -> Iterator[Path]:
-    return map(Path, filter(None, chain([arguments.file], (item.cells.get("file") for item in todo))))
+    return map(Path, filter(None, chain([arguments.file], (item.cells.get("file") or item.source for item in todo))))
 
 
 def is_page_file(path: Path) -> bool:
@@ -115,9 +124,30 @@ def from_page_file(path: Path, charset: str | None = None, label: str | None = N
 
 
 def in_label_folders(folder: Path, charset: str | None) -> list[Item]:
-    """The pages under FOLDER/LABEL/, and those beside the labels, which have none."""
-    places = {file: file.relative_to(folder).parts for file in _pages_in(folder)}
-    return [from_page_file(file, charset, label=parts[0] if parts[1:] else "") for file, parts in places.items()]
+    """The pages under FOLDER/LABEL/, or else its texts; and those beside the labels, which have none."""
+    texts = [] if _files_in(folder, is_page_file) else _files_in(folder, _is_text_file)
+    places = {file: file.relative_to(folder).parts for file in texts or _pages_in(folder)}
+    read = _from_text_file if texts else from_page_file
+    return [read(file, charset, parts[0] if parts[1:] else "") for file, parts in places.items()]
+
+
+def _from_text_file(path: Path, charset: str | None, label: str | None = None) -> Item:
+    try:
+        file = TextFile(path)
+        file.allow_code_pages(charset)
+        text = "".join(file.lines()).replace("\r\n", "\n").strip()
+    except CommandError as error:
+        return Item(str(path), {}, label=label, problem=str(error), source=path)
+    problem = f"it has bytes that are not {file.encoding}" if UNDECODABLE in text else None
+    return Item(str(path), {"text": text}, label=label, problem=problem, source=path)
+
+
+def _or_standard_input(name: str) -> Path:
+    return _STANDARD_INPUT if name == "-" else Path(name)
+
+
+def _is_text_file(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(".txt")
 
 
 def _marked_labels(marks: dict[str, str]) -> tuple[str | None, str | None]:
@@ -131,12 +161,22 @@ def _marked_labels(marks: dict[str, str]) -> tuple[str | None, str | None]:
 
 
 def _pages_in(folder: Path) -> list[Path]:
+    if not (files := _files_in(folder, is_page_file)):
+        raise CommandError(f"{folder} has no pages: their names end in .html, .htm or .xhtml, and perhaps .gz")
+    return files
+
+
+def _texts_in(folder: Path) -> list[Path]:
+    if not (files := _files_in(folder, _is_text_file)):
+        raise CommandError(f"{folder} has no texts: their names end in .txt, and perhaps .gz")
+    return files
+
+
+def _files_in(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
     """At any depth, and through the folder's own links. Hidden files, as macOS adds them, are passed over."""
     found = [path for child in folder.iterdir() for path in (child, *child.rglob("*"))]
-    files = [path for path in sorted(found) if is_page_file(path) and path.is_file()]
-    if not (shown := [file for file in files if not any(p.startswith(".") for p in file.relative_to(folder).parts)]):
-        raise CommandError(f"{folder} has no pages: their names end in .html, .htm or .xhtml, and perhaps .gz")
-    return shown
+    files = [path for path in sorted(found) if is_wanted(path) and path.is_file()]
+    return [file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
 
 
 def _file_cells(path: Path, charset: str | None) -> dict[str, str]:

@@ -42,7 +42,7 @@ class LabelledData:
             cause = f"{path} has no labelled inputs: "
             if isinstance(self._items, items.RowItems):
                 raise columns.refusal(cause + "name their column with --columns label=NAME", self._items.names)
-            raise CommandError(cause + "pages need a folder for each label")
+            raise CommandError(cause + "pages and texts need a folder for each label")
 
     def likely_task(self) -> str:
         labels = [tidy(label) for label in self._first_ids if label not in ("", "-")]

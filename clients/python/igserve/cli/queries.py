@@ -34,8 +34,8 @@ def add_attend_arguments(parser: Parser) -> None:
     parser.add_argument("--layers", type=flags.numbers, metavar="0,1,...", help="from 0 (default: all)")
     parser.add_argument("--heads", type=flags.numbers, metavar="0,1,...", help="from 0 (default: all)")
     parser.add_argument("--average-heads", action="store_true", help="give the heads' mean")
-    parser.add_argument("--level", choices=("token", "word", "node"), help="default: token")
-    parser.add_argument("--window", type=int, metavar="N", help="of a page, from 0 (default: 0)")
+    parser.add_argument("--level", choices=("token", "word", "sentence", "node"), help="default: token")
+    parser.add_argument("--window", type=int, metavar="N", help="of a page or a long text, from 0 (default: 0)")
 
 
 def attend(arguments: argparse.Namespace) -> int:
@@ -58,7 +58,9 @@ def add_embed_arguments(parser: Parser) -> None:
     parser.add_argument("--level", choices=enums.names(pb.Level).values(), help="default: node for pages, else word")
     parser.add_argument("--layer", type=int, metavar="N", help="0 is the embedding layer (default: the last)")
     parser.add_argument(
-        "--pooling", choices=enums.names(pb.Pooling).values(), help="of a unit's tokens (default: mean)"
+        "--pooling",
+        choices=enums.names(pb.Pooling).values(),
+        help="of a unit's tokens (default: the model's own, or mean)",
     )
     parser.add_argument("--word", help="compare this word's vectors across the inputs")
 
@@ -93,7 +95,7 @@ def embed(arguments: argparse.Namespace) -> int:
 
 def add_inspect_arguments(parser: Parser) -> None:
     answers.add_arguments(parser, _LONG_CALLS_AT_ONCE)
-    parser.add_argument("--levels", type=lambda names: names.split(","), help="any of token,word,node")
+    parser.add_argument("--levels", type=lambda names: names.split(","), help="any of token,word,sentence,node")
 
 
 def inspect(arguments: argparse.Namespace) -> int:

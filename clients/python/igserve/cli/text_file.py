@@ -30,7 +30,7 @@ class TextFile:
 
     def __init__(self, path: Path) -> None:
         self.path = self._source = path
-        if not path.is_file():  # a pipe can be read only once
+        if not path.is_file() or path.parent == Path("/dev"):  # a pipe can be read only once
             self._copy = tempfile.NamedTemporaryFile()  # noqa: SIM115
             with reading(path), path.open("rb") as pipe:
                 shutil.copyfileobj(pipe, self._copy)

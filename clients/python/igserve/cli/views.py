@@ -1,5 +1,6 @@
 """Results, for a person at a terminal."""
 
+from collections import Counter
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import groupby
@@ -12,6 +13,7 @@ from igserve.client.scores import Scored, ranked, tint
 
 _TEXT_WIDTH = 56
 _UNIT_WIDTH = 24
+_SENTENCE_WIDTH = 88
 _ROWS_SHOWN = 12
 _PARTNERS_SHOWN = 3
 _LABELS_SHOWN = 8
@@ -21,8 +23,11 @@ _MOST_COMPARED = 512
 def show_prediction(prediction: Prediction) -> None:
     answer, rest = _answer_and_rest(prediction)
     show(styled(answer, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
-    if prediction.coverage.nodes_total or prediction.coverage.tokens_read < prediction.coverage.tokens_total:
-        show(prediction.coverage.summary())
+    coverage, labels = prediction.coverage, Counter(window.label or "none" for window in prediction.windows)
+    if coverage.nodes_total or coverage.windows_total > 1 or coverage.tokens_read < coverage.tokens_total:
+        show(coverage.summary())
+    if len(labels) > 1:
+        show(f"The windows differ: {', '.join(f'{n:,} {label}' for label, n in labels.most_common(_LABELS_SHOWN))}")
 
 
 def show_explanation(explanation: Explanation, top_k: int | None) -> None:
@@ -43,10 +48,13 @@ def show_explanation(explanation: Explanation, top_k: int | None) -> None:
         ]
         _show_ranked(("score", "structure", "text", "xpath"), rows, len(e.nodes), "nodes")
     if e.words:
-        if not e.prediction.coverage.nodes_total:
+        if not e.prediction.coverage.nodes_total and len(e.prediction.windows) <= 1:
             show("", *_tinted(e.words))
         words = [(_score(word), excerpt(word.text, _TEXT_WIDTH)) for word in ranked(e.words)[:count]]
         _show_ranked(("score", "word"), words, len(e.words), "words")
+    if e.sentences:
+        sentences = [(_score(each), excerpt(each.text, _SENTENCE_WIDTH)) for each in ranked(e.sentences)[:count]]
+        _show_ranked(("score", "sentence"), sentences, len(e.sentences), "sentences")
     if e.tokens:
         tokens = [
             (_score(token), str(token.index), token.text or "(part of the next)") for token in ranked(e.tokens)[:count]
@@ -89,7 +97,7 @@ def show_inspection(inspection: Inspection) -> None:
         show("")
         nodes = [(str(n.index), str(n.token_count), excerpt(n.text, _TEXT_WIDTH), n.xpath) for n in inspection.nodes]
         show_table(("node", "tokens", "text", "xpath"), nodes)
-    for units in inspection.words, inspection.tokens:
+    for units in inspection.sentences, inspection.words, inspection.tokens:
         if units:
             show("", "|".join(unit.text for unit in units))
 

@@ -19,7 +19,14 @@ from igserve.v1 import explainer_pb2 as pb
 Result = TypeVar("Result")
 
 _ONE_INPUT = Input | str | bytes  # the last two are refused, and must not be taken for lists
-_ENUMS = {"baseline": pb.Baseline, "rule": pb.Rule, "precision": pb.Precision, "level": pb.Level, "pooling": pb.Pooling}
+_ENUMS = {
+    "baseline": pb.Baseline,
+    "rule": pb.Rule,
+    "precision": pb.Precision,
+    "level": pb.Level,
+    "pooling": pb.Pooling,
+    "hold": pb.Hold,
+}
 
 
 class Options(TypedDict, total=False):
@@ -31,6 +38,8 @@ class Options(TypedDict, total=False):
 
 class PredictOptions(Options, total=False):
     threshold: float | None
+    candidates: Sequence[str] | None
+    template: str | None
 
 
 class InspectOptions(Options, total=False):
@@ -41,6 +50,7 @@ class InspectOptions(Options, total=False):
 class ExplainOptions(InspectOptions, PredictOptions, total=False):
     target: str | None
     against: str | None
+    hold: str | None
     baseline: str | None
     tolerance: float | None
     max_steps: int | None
@@ -174,6 +184,8 @@ def _unless_error(result: object) -> object:
 def _request_fields(options: Mapping[str, Any]) -> dict[str, Any]:
     fields = {name: value for name, value in options.items() if value is not None and name != "timeout"}
     fields["read"] = {name: fields.pop(name) for name in pb.ReadOptions.DESCRIPTOR.fields_by_name if name in fields}
+    if "candidates" in fields and (isinstance(fields["candidates"], str) or not len(fields["candidates"])):
+        raise invalid("candidates is a list of one name or more")
     if task := {name: fields.pop(name) for name in pb.TaskOptions.DESCRIPTOR.fields_by_name if name in fields}:
         fields["task"] = task
     for name in fields.keys() & _ENUMS.keys():

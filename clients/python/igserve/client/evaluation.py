@@ -41,7 +41,8 @@ def deletion_drops(
 
     # The input that nothing is deleted from is rebuilt too, so that rebuilding does not count as a drop.
     variants = [without(item, explanation, deleted) for deleted in [[], *deletions]]
-    options["truncate"] = True  # a word that has lost its neighbour can take one token more
+    if isinstance(item, Pair) or options.get("candidates"):
+        options["truncate"] = True  # a word that has lost its neighbour can take one token more
     whole, *rest = (_probability(result, explanation.target) for result in client.predict(variants, **options))
     top, others = rest[: len(DELETED_SHARES)], rest[len(DELETED_SHARES) :]
     return Drops(whole - sum(top) / len(top), whole - sum(others) / len(others))

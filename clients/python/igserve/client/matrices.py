@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 from igserve.client.errors import IgserveError, invalid
@@ -86,11 +86,12 @@ class Embedding(_Distances):
     nodes: list[Node]
     coverage: Coverage
     origin: Origin
+    sentences: list[Word] = field(default_factory=list)
 
     @property
     def texts(self) -> list[str]:
         """One for each vector."""
-        return [unit.text for unit in self.tokens or self.words or self.nodes] or ["(whole input)"]
+        return [unit.text for unit in self.tokens or self.words or self.sentences or self.nodes] or ["(whole input)"]
 
     def find(self, text: str) -> list[int]:
         """The indexes of the units that have this text, in any letter case."""

@@ -40,6 +40,7 @@ class Coverage:
         line = f"Read {self.tokens_read:,} of {self.tokens_total:,} tokens"
         if self.nodes_total:
             line += f", {self.nodes_read:,} of {self.nodes_total:,} nodes"
+        if self.nodes_total or self.windows_total > 1:
             line += f", {self.windows_read:,} of {self.windows_total:,} windows"
         if self.hidden_tokens_read:
             line += f"; {self.hidden_tokens_read / self.tokens_read:.0%} of it is script, style or comment"
@@ -62,6 +63,10 @@ class Window:
     node_start: int
     node_end: int
     logits: list[float]
+    label: str | None = None
+    probabilities: list[float] = field(default_factory=list)
+    start: int | None = None
+    end: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -177,6 +182,7 @@ class Explanation(Viewable):
     nodes: list[Node]
     markup: Markup | None
     absolute_total: float = 0
+    sentences: list[Word] = field(default_factory=list)
 
     def method_note(self) -> str:
         """How the scores were found, and how far to trust them as Integrated Gradients."""
@@ -227,6 +233,7 @@ class Inspection(Viewable):
     coverage: Coverage
     origin: Origin
     markup: Markup | None
+    sentences: list[Word] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from igserve.export.errors import ExportError
 from igserve.export.finetuning.objectives import Label, classes_in
 from igserve.runtime.arrays import Floats
-from igserve.runtime.inputs.reader import Reader
+from igserve.runtime.inputs.reader import Reader, cutting_pairs
 from igserve.runtime.inputs.window import Window
 from igserve.v1 import explainer_pb2 as pb
 
@@ -27,7 +27,7 @@ class Corpus:
         self.tokens = self.tokens_past_one_window = self.inputs_past_one_window = 0
 
     def add(self, item: pb.Input, label: Label) -> pb.Coverage:
-        reading = self._reader.read(item, pb.ReadOptions(truncate=True))
+        reading = self._reader.read(item, cutting_pairs(item))
         digest = hashlib.sha256(item.SerializeToString()).digest()
         self.examples.append(Example(label, reading.windows, reading.window_shares, digest))
         tokens = reading.coverage.tokens_total - reading.coverage.tokens_outside_elements

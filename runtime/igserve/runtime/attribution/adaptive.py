@@ -5,7 +5,7 @@ from half-precision products, does not: a few probes measure it, and if it is to
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -56,8 +56,16 @@ class _Candidate(NamedTuple):
 
 class AdaptiveRule:
     def __init__(
-        self, paths: Sequence[IntegrationPath], tolerance: float, max_steps: int, pace: Pace, mixed: bool
+        self,
+        paths: Sequence[IntegrationPath],
+        tolerance: float,
+        max_steps: int,
+        pace: Pace,
+        mixed: bool,
+        reported: Callable[[Floats], Floats] = lambda scores: scores,
     ) -> None:
+        """The tolerance is a share of the scores as they are `reported`, where those of two paths may cancel."""
+        self._reported = reported
         self._curves = {path: Curve(path) for path in paths}
         self._tolerance, self._max_steps, self._pace = tolerance, max_steps, pace
         starts_mixed = mixed and tolerance * _ROUNDING_ALLOWANCE > _USUAL_ROUNDING
@@ -123,7 +131,7 @@ class AdaptiveRule:
         return _Errors(
             quadrature=_joint_norm([summary.errors for summary in summaries]),
             rounding=_ROUNDING_SURVIVAL * rate * rounded_mass,
-            allowed=self._tolerance * _joint_norm([summary.scores[TOTAL] for summary in summaries]),
+            allowed=self._tolerance * _joint_norm([self._reported(np.hstack([s.scores for s in summaries]))[TOTAL]]),
         )
 
     def _first_round(self) -> Round[Points]:

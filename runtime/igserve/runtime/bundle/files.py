@@ -14,6 +14,7 @@ from igserve.runtime.errors import BundleError
 
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
+SENTENCE_WEIGHTS = "sentence_head.safetensors"
 TOKENIZER = "tokenizer.json"
 EMBED_GRAPH = "embed.onnx"
 ENCODE_GRAPH = "encode.onnx"
@@ -21,7 +22,7 @@ TORCHSCRIPT = "torchscript.pt"  # optional, as Torch is retiring the format
 CONFIG = "config.json"  # for a model that runs in transformers, and for Optimum
 WHOLE_GRAPH, TOKENIZER_CONFIG = "model.onnx", "tokenizer_config.json"  # for Optimum alone
 ONNX_FILES = (EMBED_GRAPH, f"{EMBED_GRAPH}.data", ENCODE_GRAPH, f"{ENCODE_GRAPH}.data")
-SERVED_FILES = (WEIGHTS, TOKENIZER, *ONNX_FILES, TORCHSCRIPT)
+SERVED_FILES = (WEIGHTS, SENTENCE_WEIGHTS, TOKENIZER, *ONNX_FILES, TORCHSCRIPT)
 FILES = (*SERVED_FILES, WHOLE_GRAPH, CONFIG, TOKENIZER_CONFIG)
 
 ReadFile = Callable[[str], bytes]  # one of a bundle's, by name

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-FORMAT_VERSION = 2  # format 1 is a subset of it: the packed encoder, with every graph
+FORMAT_VERSION = 3  # each format is a subset of the next
 
 NodePolicy = Literal["all", "visible"]
 Side = Literal["left", "right"]
@@ -61,6 +61,14 @@ class InputFormat:
 
 
 @dataclass(frozen=True)
+class SentenceSteps:
+    """Of a sentence-transformers model, by the names in `models/sentence_head.py`."""
+
+    poolings: tuple[str, ...]  # side by side
+    after_pooling: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Manifest:
     family: str
     labels: tuple[str, ...]
@@ -69,6 +77,7 @@ class Manifest:
     inputs: InputFormat
     task: TaskName = "single_label"
     threshold: float = 0.5  # of a multi-label model
+    sentence: SentenceSteps | None = None
     fusions: dict[str, int] = field(default_factory=dict)  # fused operators in the `encode` graph
     parity: dict[str, float] = field(default_factory=dict)  # the largest differences from transformers
     files: dict[str, str] = field(default_factory=dict)  # SHA-256 by name

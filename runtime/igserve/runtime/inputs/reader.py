@@ -1,6 +1,8 @@
 """A request's input to a Reading, for one model."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.markup import describe_markup
 from igserve.runtime.inputs.pages import to_document
 from igserve.runtime.inputs.reading import Nodes, Reading
-from igserve.runtime.inputs.tokenizing import open_tokenizer, tokenize
+from igserve.runtime.inputs.tokenizing import Tokens, open_tokenizer, tokenize
 from igserve.runtime.inputs.window import NO_NODE, Window
 from igserve.runtime.inputs.xpath_ids import XPathTable, xpath_table
 from igserve.v1 import explainer_pb2 as pb
@@ -41,8 +43,25 @@ class Reader:
             raise InvalidInputError("this model reads texts and pairs, and was sent a page")
         if kind == "pair":
             sides = {"pair's first text": item.pair.first, "pair's second text": item.pair.second}
-            return self._read_texts(kind, sides, options.truncate)
-        return self._read_texts(kind, {"text": item.text}, options.truncate)
+            return self._read_texts(kind, sides, options)
+        return self._read_texts(kind, {"text": item.text}, options)
+
+    def read_with(self, item: pb.Input, options: pb.ReadOptions, hypotheses: Sequence[str]) -> Reading:
+        """A text that is cut is cut alike for all hypotheses, so that their scores can be compared."""
+        if not hypotheses:
+            return self.read(item, options)
+        if item.WhichOneof("kind") != "text" or self.format.pages:
+            raise InvalidInputError("candidates go with a lone text, on a model that reads pairs")
+        tokens, counts = tokenize(self.tokenizer, hypotheses)
+        if (taken := int(counts.max()) + len(self.format.special.between)) >= self.format.max_length - 2:
+            raise InvalidInputError(
+                f"a candidate in its template has {counts.max():,} tokens, and leaves the text none"
+            )
+        reading = self._read_texts("text", {"text": item.text}, options, taken)
+        pairs = [
+            self._window([reading.tokens.ids, ids], NO_NODE, None) for ids in np.split(tokens.ids, counts.cumsum()[:-1])
+        ]
+        return replace(reading, with_hypotheses=[window.holding(side=1) for window in pairs])
 
     def filler_window(self, length: int) -> Window:
         """Of no meaning, for a warm-up; shorter if the model's windows are."""
@@ -50,7 +69,8 @@ class Reader:
         item = pb.Input(page=pb.Page(html=f"<p>{filler}")) if self.format.pages else pb.Input(text=filler)
         return self.read(item, pb.ReadOptions(truncate=True)).windows[0].first(length)
 
-    def _read_texts(self, kind: str, sides: dict[str, str], truncate: bool) -> Reading:
+    def _read_texts(self, kind: str, sides: dict[str, str], options: pb.ReadOptions, taken: int = 0) -> Reading:
+        """So many of the window's tokens are `taken` by what is to follow."""
         texts = list(sides.values())
         limits.check("text_characters", sum(map(len, texts)))
         tokens, counts = tokenize(self.tokenizer, texts)
@@ -59,9 +79,11 @@ class Reader:
                 raise InvalidInputError(f"the {name} is empty")
 
         total = int(counts.sum())
-        room = self.format.max_length - 2 - (len(texts) - 1) * len(self.format.special.between)
+        room = self.format.max_length - 2 - taken - (len(texts) - 1) * len(self.format.special.between)
+        if total > room and kind == "text" and not (options.truncate or taken):
+            return self._in_windows(texts[0], tokens, options.max_windows or total)
         if total > room:
-            if not truncate:
+            if not options.truncate:
                 raise InvalidInputError(
                     f"the {kind} is too long: it has {total:,} tokens, and {room} fit; set truncate to cut it"
                 )
@@ -71,6 +93,17 @@ class Reader:
         window = self._window(np.split(tokens.ids, counts[:-1]), NO_NODE, None)
         coverage = pb.Coverage(tokens_read=len(tokens.ids), tokens_total=total, windows_read=1, windows_total=1)
         return Reading(texts, tokens, [window], None, coverage)
+
+    def _in_windows(self, text: str, tokens: Tokens, max_windows: int) -> Reading:
+        room, total = self.format.max_length - 2, len(tokens.ids)
+        starts = range(0, total, room)
+        limits.check("page_windows", len(starts[:max_windows]))
+        read = tokens[: room * max_windows]
+        windows = [self._window([read.ids[start : start + room]], NO_NODE, None) for start in starts[:max_windows]]
+        coverage = pb.Coverage(
+            tokens_read=len(read.ids), tokens_total=total, windows_read=len(windows), windows_total=len(starts)
+        )
+        return Reading([text], read, windows, None, coverage)
 
     def _read_page(self, page: pb.Page, policy: PagePolicy, options: pb.ReadOptions) -> Reading:
         document, decoded = to_document(page, policy.nodes)
@@ -124,6 +157,11 @@ class Reader:
         nodes = np.full(len(part_of), NO_NODE)
         nodes[is_content] = content_nodes
         return Window(np.concatenate(parts), (part_of >= 3) * special.second_type, is_content, nodes, xpaths)
+
+
+def cutting_pairs(item: pb.Input) -> pb.ReadOptions:
+    """With these options, no input is too long, and only a pair loses any of its text."""
+    return pb.ReadOptions(truncate=item.HasField("pair"))
 
 
 def _cut_longer_first(counts: Ints, room: int) -> Ints:

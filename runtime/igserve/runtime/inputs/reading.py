@@ -1,6 +1,6 @@
 """An input after tokenising: the windows for the model, and the way back from them to the user's text."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -27,6 +27,12 @@ class Reading:
     nodes: Nodes | None
     coverage: pb.Coverage
     markup: pb.Markup | None = None
+    with_hypotheses: list[Window] = field(default_factory=list)  # the text, as the only content, before each of them
+
+    @property
+    def rows(self) -> list[Window]:
+        """What a prediction runs."""
+        return self.with_hypotheses or self.windows
 
     def of_window(self, index: int) -> Self:
         """Only the tokens are narrowed: fragments and nodes keep their numbers."""
@@ -38,6 +44,10 @@ class Reading:
         for own, window in zip(described, self.windows, strict=True) if self.nodes else ():
             nodes = window.nodes[window.is_content]
             own.node_start, own.node_end = nodes.min(), nodes.max() + 1
+        if not self.nodes and len(self.fragments) == 1:
+            firsts = np.cumsum([0, *(len(window) - 2 for window in self.windows)])
+            for own, first, after in zip(described, firsts, firsts[1:], strict=False):
+                own.start, own.end = self.tokens.spans[first, 0], self.tokens.spans[after - 1, 1]
         return described
 
     @property

@@ -36,6 +36,11 @@ class Window:
     def without_structure(self) -> Self:
         return replace(self, nodes=np.full_like(self.nodes, NO_NODE))
 
+    def holding(self, side: int) -> Self:
+        """Of a pair: that side counts as special, so a baseline leaves it as it is."""
+        side_of_token = (np.diff(self.is_content.astype(int), prepend=0) == 1).cumsum() - 1
+        return replace(self, is_content=self.is_content & (side_of_token != side))
+
     def filled_with(self, token: int) -> Self:
         return replace(self, ids=np.where(self.is_content, token, self.ids))
 

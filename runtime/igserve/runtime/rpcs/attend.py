@@ -60,7 +60,7 @@ class Attend:
         reply.tokens.extend(units.tokens(self._model.reader.tokenizer.id_to_token))
         groups = -1 - np.arange(len(is_content))  # each token alone, under a number that no word or node has
         if reply.level != pb.LEVEL_TOKEN:
-            groups[is_content] = units.word_of_token if reply.level == pb.LEVEL_WORD else units.node_of_token
+            groups[is_content] = units.of_tokens(reply.level)
         members: dict[int, list[int]] = {}
         for position, group in enumerate(groups.tolist()):
             members.setdefault(group, []).append(position)

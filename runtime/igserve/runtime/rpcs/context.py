@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
 from google.protobuf.message import Message
 
+from igserve.runtime.arrays import Floats
 from igserve.runtime.call import Call
 from igserve.runtime.errors import TransientError
 from igserve.runtime.inputs.pool import ReaderPool
 from igserve.runtime.inputs.reader import Reader
 from igserve.runtime.inputs.reading import Reading
-from igserve.runtime.scheduling.scheduler import Caller
+from igserve.runtime.scheduling.scheduler import Caller, Rows
 from igserve.runtime.scheduling.stopwatch import Stopwatch
 from igserve.runtime.status import status_of
 from igserve.v1 import explainer_pb2 as pb
@@ -52,11 +53,14 @@ class Context:
         queue = self.caller.waiting.seconds - compute
         self.call.outcome.stage_seconds = {"parse": self.parsing.seconds, "queue": queue, "compute": compute}
 
-    async def read(self, item: pb.Input, options: pb.ReadOptions) -> Reading:
+    async def read(self, item: pb.Input, options: pb.ReadOptions, hypotheses: Sequence[str] = ()) -> Reading:
         with self.parsing:
-            reading = await self.readers.run(self.model.name, Reader.read, item, options)
+            reading = await self.readers.run(self.model.name, Reader.read_with, item, options, hypotheses)
         self.model.forecast.learn(item, reading)
         return reading
+
+    async def logits(self, reading: Reading) -> list[Floats]:
+        return await self.caller.run(self.model.forward_lane(), [Rows(row, 1, len(row)) for row in reading.rows])
 
     def item_error(self, error: Exception) -> pb.ItemError:
         if isinstance(error, TransientError):  # no fault of the input's, so the whole call is to be tried again

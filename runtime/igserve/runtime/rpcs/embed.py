@@ -20,7 +20,7 @@ from igserve.runtime.served import ServedModel
 from igserve.v1 import explainer_pb2 as pb
 
 _BYTES_IN_FLIGHT = 2**18  # of inputs, whose vectors may be a thousand times their size
-_LIST_NAMES = {pb.LEVEL_TOKEN: "tokens", pb.LEVEL_WORD: "words", pb.LEVEL_NODE: "nodes"}
+_LIST_NAMES = {pb.LEVEL_TOKEN: "tokens", pb.LEVEL_WORD: "words", pb.LEVEL_SENTENCE: "sentences", pb.LEVEL_NODE: "nodes"}
 
 
 class EmbedOptions(NamedTuple):
@@ -36,12 +36,18 @@ class EmbedOptions(NamedTuple):
             raise InvalidInputError(f"unknown pooling {request.pooling}")
         layer = request.layer if request.HasField("layer") else -1
         layer = replies.counted_from_zero("layer", layer, len(model.hidden_lanes))
-        return cls(level, layer, request.pooling or pb.POOLING_MEAN)
+        has_own = model.sentence_head and level == pb.LEVEL_INPUT and layer == len(model.hidden_lanes) - 1
+        if request.pooling == pb.POOLING_MODEL and not has_own:
+            raise InvalidInputError(
+                "that pooling is a sentence-transformers model's, for whole inputs at the last layer"
+            )
+        return cls(level, layer, request.pooling or (pb.POOLING_MODEL if has_own else pb.POOLING_MEAN))
 
 
 class Embed:
     def __init__(self, context: Context, request: pb.EmbedRequest) -> None:
         self._context, self._request, self._options = context, request, EmbedOptions.of(context.model, request)
+        request.read.truncate |= self._options.pooling == pb.POOLING_MODEL  # as its own library does
         limits.check("inputs_per_call", len(request.inputs))
 
     def device_seconds(self) -> float:
@@ -76,7 +82,11 @@ class Embedding:
         reply, contributions = await asyncio.to_thread(self._plan) if is_long else self._plan()
         rows = [Rows(contribution, 1, len(contribution.window)) for contribution in contributions]
         await caller.run(self._model.hidden_lanes[self._options.layer], rows)
-        return in_parts(reply, _LIST_NAMES.get(reply.level), "vectors", [contributions[0].vectors])
+        vectors = contributions[0].vectors
+        if self._options.pooling == pb.POOLING_MODEL and self._model.sentence_head:
+            vectors = self._model.sentence_head(vectors)[None]
+        reply.vectors.shape.extend(vectors.shape)
+        return in_parts(reply, _LIST_NAMES.get(reply.level), "vectors", [vectors])
 
     def _plan(self) -> tuple[pb.EmbedResponse, list[Contribution]]:
         model, reading, units = self._model, self._reading, Units(self._reading)
@@ -84,7 +94,6 @@ class Embedding:
         shape = count, model.manifest.architecture.hidden_size
         limits.check("vector_bytes", 4 * shape[0] * shape[1])
         reply = pb.EmbedResponse(coverage=reading.coverage, origin=model.origin, **self._options._asdict())
-        reply.vectors.shape.extend(shape)
         units.add_to(reply, [reply.level], model.reader.tokenizer)
 
         vectors, ends = np.zeros(shape, np.float32), np.cumsum([len(window) for window in reading.windows])[:-1]
@@ -96,7 +105,7 @@ class Embedding:
         reading, (level, _, pooling) = self._reading, self._options
         is_member = reading.is_content
         unit_of_position, weights = np.zeros(len(is_member), np.int64), np.zeros(len(is_member))
-        if level == pb.LEVEL_TOKEN:
+        if level == pb.LEVEL_TOKEN or pooling == pb.POOLING_MODEL:
             return np.arange(len(weights)), weights + 1, len(weights)
         if level == pb.LEVEL_INPUT:
             if pooling == pb.POOLING_MEAN:
@@ -104,7 +113,7 @@ class Embedding:
             weights[np.cumsum([0, *map(len, reading.windows[:-1])])] = reading.window_shares
             return unit_of_position, weights, 1
 
-        members = unit_of_position[is_member] = units.word_of_token if level == pb.LEVEL_WORD else units.node_of_token
+        members = unit_of_position[is_member] = units.of_tokens(level)
         if pooling == pb.POOLING_MEAN:
             weights[is_member] = 1 / np.bincount(members)[members]
         else:
@@ -112,5 +121,5 @@ class Embedding:
         return (
             unit_of_position,
             weights,
-            int(members[-1]) + 1 if level == pb.LEVEL_WORD else reading.coverage.nodes_read,
+            reading.coverage.nodes_read if level == pb.LEVEL_NODE else int(members[-1]) + 1,
         )

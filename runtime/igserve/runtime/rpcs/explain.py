@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
+from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
@@ -12,19 +13,19 @@ import numpy as np
 from google.protobuf.message import Message
 
 from igserve.runtime.arrays import Floats
-from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample, baseline_of
+from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Sample
 from igserve.runtime.attribution.rule import Round, Rule
 from igserve.runtime.attribution.secant import SecantRule
 from igserve.runtime.errors import DeadlineError, UnsupportedError
 from igserve.runtime.inputs.markup import roll_up
-from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.inputs.window import Window
 from igserve.runtime.models.precision import name_of
-from igserve.runtime.rpcs import replies
 from igserve.runtime.rpcs.context import Context
 from igserve.runtime.rpcs.explain_options import DEFAULT_MAX_STEPS, ExplainOptions
 from igserve.runtime.rpcs.units import Units
 from igserve.runtime.scheduling.scheduler import Job, Rows
+from igserve.runtime.tasks.question import Question
+from igserve.runtime.tasks.task import mean_logits
 from igserve.v1 import explainer_pb2 as pb
 
 Result = TypeVar("Result")
@@ -35,12 +36,15 @@ _FORWARD_COST = 0.5  # of a gradient's
 
 
 class Explain:
-    def __init__(self, context: Context, request: pb.ExplainRequest) -> None:
-        self._context, self._request, self._options = context, request, ExplainOptions(context.model, request)
-        self._inputs: Sequence[pb.Input] = [request.input]
+    def __init__(self, context: Context, request: pb.ExplainRequest, inputs: Sequence[pb.Input] | None = None) -> None:
+        self._context, self._request, self._inputs = context, request, [request.input] if inputs is None else inputs
+        self._options = ExplainOptions(context.model, request, len(self._inputs))
 
     def device_seconds(self) -> float:
-        return self._options.usual_seconds(self._context.model.forecast.tokens(self._inputs, self._request.read))
+        model, hypotheses = self._context.model, self._options.task.hypotheses
+        tokens = partial(model.forecast.tokens, self._inputs, self._request.read)
+        choosing = model.forward_lane().seconds_per_token * tokens(hypotheses) if hypotheses else 0
+        return choosing + self._options.usual_seconds(tokens(hypotheses[: 2 if self._request.against else 1]))
 
     async def messages(self) -> AsyncGenerator[Message]:
         yield await self._explain(self._request.input)
@@ -52,8 +56,12 @@ class Explain:
         return await explanation.reply(is_final=True)
 
     async def _start(self, item: pb.Input) -> "_Explanation":
-        kind = _SecantExplanation if self._options.is_secant else _Explanation
-        return kind(self._context, self._options, await self._context.read(item, self._request.read))
+        context, options, task = self._context, self._options, self._options.task
+        options.check_input(item)
+        reading = await context.read(item, self._request.read, task.hypotheses)
+        logits = await context.logits(reading) if task.hypotheses else []
+        kind = _SecantExplanation if options.is_secant else _Explanation
+        return kind(context, options, task.question(reading, options.target, context.model.origin, logits))
 
 
 class ExplainStream(Explain):
@@ -74,13 +82,14 @@ class ExplainStream(Explain):
 class _Explanation:
     """It runs a rule's rounds against the clock, and can report at any time."""
 
-    def __init__(self, context: Context, options: ExplainOptions, reading: Reading) -> None:
-        self._context, self._model, self._options, self._reading = context, context.model, options, reading
+    def __init__(self, context: Context, options: ExplainOptions, question: Question) -> None:
+        self._context, self._model, self._options = context, context.model, options
+        self._question, self._reading = question, question.reading
         deadline = context.call.deadline
         self._started = time.monotonic()
         self._stop_at = self._started + (deadline - self._started) * (1 - _REPLY_SHARE) - _REPLY_SECONDS
-        options.lanes[options.precision].row_cost.check(max(map(len, reading.windows)))
-        least = options.least_seconds([len(window) for window in reading.windows])
+        options.lanes[options.precision].row_cost.check(max(map(len, question.windows)))
+        least = options.least_seconds([len(window) for window in question.windows])
         if self._started + least > deadline:
             raise self._out_of_time(f"it takes at least {least:.3g} s, and {deadline - self._started:.3g} s are left")
 
@@ -91,14 +100,13 @@ class _Explanation:
             tolerance=options.tolerance,
         )
         self._work_done = 0.0  # in gradient rows, like the next
-        self._work_expected = len(reading.windows) * (options.predicted_ends * _FORWARD_COST + options.fewest_steps)
+        self._work_expected = len(question.windows) * (options.predicted_ends * _FORWARD_COST + options.fewest_steps)
 
     async def advance(self) -> AsyncGenerator[bool]:
         """Works until it is done or out of time. Yields True when there is a new answer and more is to come, and
         False now and then in between."""
-        caller = self._context.caller
-        windows, special = self._reading.windows, self._model.manifest.inputs.special
-        baselines = [baseline_of(window, self._options.baseline, special) for window in windows]
+        caller, windows = self._context.caller, self._question.windows
+        baselines = [self._options.baseline_for(window) for window in windows]
         ends: list[Floats] = []
         if self._options.predicted_ends:  # on Predict's own backend, so F(x) is the served logit in every precision
             predictions = caller.submit(self._model.forward_lane(), [Rows(w, 1, len(w)) for w in windows + baselines])
@@ -134,7 +142,7 @@ class _Explanation:
         if not (self._options.is_secant or model.secant_refusal):
             lane = model.secant_lanes[model.precisions.for_rule(pb.RULE_SECANT)]
             progress.secant_seconds = lane.seconds_per_token * sum(
-                lane.row_cost.tokens(len(w)) for w in self._reading.windows
+                lane.row_cost.tokens(len(w)) for w in self._question.windows
             )
         return progress
 
@@ -157,9 +165,10 @@ class _Explanation:
         if integral.error_estimate is not None:
             reply.error_estimate, reply.converged = integral.error_estimate, integral.converged
         reply.precision = integral.precision
-        reply.special_score = integral.scores[TOTAL, ~self._reading.is_content].sum()
-        reply.delta = integral.scores[TOTAL].sum() - (reply.input_score - reply.baseline_score)
-        units = Units(self._reading, integral.scores, self._options.top_k)
+        scores = self._question.to_reading(integral.scores)
+        reply.special_score = scores[TOTAL, ~self._reading.is_content].sum()
+        reply.delta = scores[TOTAL].sum() - (reply.input_score - reply.baseline_score)
+        units = Units(self._reading, scores, self._options.top_k)
         reply.absolute_total = units.absolute_total()
         units.add_to(reply, self._options.levels, self._model.reader.tokenizer)
         if is_final and self._reading.markup:
@@ -183,22 +192,21 @@ class _Explanation:
             job.future.cancel()
 
     def _make_rule(self, baselines: list[Window], ends: list[Floats]) -> Rule[Any]:
-        windows, shares = self._reading.windows, self._reading.window_shares.tolist()
-        target = self._describe_ends(ends[: len(windows)], ends[len(windows) :])
+        question = self._question
+        target = self._describe_ends(ends[: len(baselines)], ends[len(baselines) :])
+        paths = zip(baselines, question.windows, question.shares.tolist(), strict=True)
         return self._options.make_rule(
-            [IntegrationPath(b, x, target, share) for b, x, share in zip(baselines, windows, shares, strict=True)]
+            [IntegrationPath(b, x, np.sign(share) * target, abs(share)) for b, x, share in paths], question.to_reading
         )
 
     def _describe_ends(self, logits: list[Floats], baseline_logits: list[Floats]) -> Floats:
         """Gives the target's weights."""
-        reply, target = self._reply, self._options.target
-        reply.prediction.CopyFrom(
-            replies.describe_prediction(self._options.task, self._model.origin, self._reading, logits)
-        )
-        whole = np.array(reply.prediction.logits)
-        reply.target, weights = target.label(whole), target.weights(whole)
+        reply, question = self._reply, self._question
+        prediction, reply.target = question.conclude(logits)
+        reply.prediction.CopyFrom(prediction)
+        weights = question.target.weights(whole := mean_logits(question.shares, logits))
         reply.input_score = float(weights @ whole)
-        reply.baseline_score = float(weights @ replies.mean_logits(self._reading, baseline_logits))
+        reply.baseline_score = float(weights @ mean_logits(question.shares, baseline_logits))
         return weights
 
     def _check(self, samples: Sequence[Sample], precision: pb.Precision) -> None:
@@ -225,8 +233,8 @@ class _SecantExplanation(_Explanation):
     """Its own passes give the logits at both ends."""
 
     def _make_rule(self, baselines: list[Window], ends: list[Floats]) -> Rule[Any]:
-        windows, shares, o = self._reading.windows, self._reading.window_shares, self._options
-        self._secants = SecantRule(baselines, windows, shares, o.target, o.most_steps, o.precision)
+        q, o = self._question, self._options
+        self._secants = SecantRule(baselines, q.windows, q.shares, q.target, o.most_steps, o.precision)
         return self._secants
 
     def _check(self, samples: Sequence[Sample], precision: pb.Precision) -> None:

@@ -13,11 +13,10 @@ _BYTES_IN_FLIGHT = 2**18  # of inputs, whose answers wait until all of them are 
 
 class ExplainMany(Explain):
     def __init__(self, context: Context, request: pb.ExplainManyRequest) -> None:
-        super().__init__(context, request.request)
+        super().__init__(context, request.request, request.inputs)
         if request.request.HasField("input"):
             raise InvalidInputError("the inputs go in `inputs`, and the request has one of its own")
         limits.check("inputs_per_call", len(request.inputs))
-        self._inputs = request.inputs
 
     async def messages(self) -> AsyncGenerator[pb.ExplainManyResponse]:
         for group in in_groups(self._inputs, _BYTES_IN_FLIGHT):

@@ -1,21 +1,23 @@
 """An Explain request's options, checked and with their defaults, before any work is done."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from igserve.runtime import limits
+from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution import adaptive
 from igserve.runtime.attribution.fixed import FixedRule
-from igserve.runtime.attribution.path import IntegrationPath, Points
+from igserve.runtime.attribution.path import IntegrationPath, Points, baseline_of
 from igserve.runtime.attribution.rule import Rule
 from igserve.runtime.attribution.target import Target
 from igserve.runtime.errors import InvalidInputError, UnsupportedError
+from igserve.runtime.inputs.window import Window
 from igserve.runtime.rpcs import replies
-from igserve.runtime.rpcs.task import Task
 from igserve.runtime.scheduling.scheduler import Lane
 from igserve.runtime.served import ServedModel
+from igserve.runtime.tasks.choice import task_for
 from igserve.v1 import explainer_pb2 as pb
 
 DEFAULT_TOLERANCE = 0.02
@@ -25,13 +27,13 @@ _USUAL_EVALUATIONS, _USUAL_EVALUATIONS_FROM_ZERO = 30, 75
 
 
 class ExplainOptions:
-    def __init__(self, model: ServedModel, request: pb.ExplainRequest) -> None:
+    def __init__(self, model: ServedModel, request: pb.ExplainRequest, input_count: int) -> None:
         self._model = model
         model.forward_lane()  # refuses a model without a head
-        self.task = Task(model.manifest, request.task)
+        self.task = task_for(model.manifest, request.task, input_count)
         self.target = Target(self.task.labels, request.target, request.against)
         replies.check_levels(model, request.levels)
-        for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision):
+        for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision), ("hold", pb.Hold):
             if getattr(request, name) not in enum.values():
                 raise InvalidInputError(f"unknown {name} {getattr(request, name)}")
         if request.HasField("top_k") and not request.top_k:
@@ -40,6 +42,9 @@ class ExplainOptions:
         self.top_k = request.top_k
         self.levels = request.levels or [model.main_level]
         self.baseline = request.baseline or pb.BASELINE_MASK
+        self._hold = request.hold
+        if self.baseline == pb.BASELINE_ZERO and (request.hold or self.task.hypotheses):
+            raise InvalidInputError("the zero baseline keeps no token: with hold or candidates, use mask or pad")
         self.rule = request.rule or (pb.RULE_GAUSS_LEGENDRE if request.HasField("steps") else pb.RULE_ADAPTIVE)
         is_adaptive = self.rule == pb.RULE_ADAPTIVE
         if is_adaptive and request.HasField("steps"):
@@ -90,11 +95,20 @@ class ExplainOptions:
         tokens = sum(length + lane.row_cost.tokens(length) for length in lengths) / 2  # half of a long row's excess
         return lane.best_seconds_per_token * tokens * (self.predicted_ends + self.fewest_steps * step_cost)
 
-    def make_rule(self, paths: Sequence[IntegrationPath]) -> Rule[Points]:
+    def check_input(self, item: pb.Input) -> None:
+        if self._hold and not item.HasField("pair"):
+            raise InvalidInputError("hold is for pairs")
+
+    def baseline_for(self, window: Window) -> Window:
+        varied = window.holding(side=int(self._hold == pb.HOLD_PAIR)) if self._hold else window
+        return baseline_of(varied, self.baseline, self._model.manifest.inputs.special)
+
+    def make_rule(self, paths: Sequence[IntegrationPath], to_reading: Callable[[Floats], Floats]) -> Rule[Points]:
         if self.tolerance is None:
             return FixedRule(paths, self.rule, self.most_steps, self.precision)
         pace = adaptive.NARROW if self._model.device.type == "cpu" else adaptive.WIDE
-        return adaptive.AdaptiveRule(paths, self.tolerance, self.most_steps, pace, self.precision == pb.PRECISION_MIXED)
+        is_mixed = self.precision == pb.PRECISION_MIXED
+        return adaptive.AdaptiveRule(paths, self.tolerance, self.most_steps, pace, is_mixed, to_reading)
 
 
 def _check_steps(name: str, steps: int, least: int) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 
-from igserve.runtime.inputs.reader import Reader
+from igserve.runtime.inputs.reader import Reader, cutting_pairs
 from igserve.runtime.rpcs import replies
 from igserve.runtime.rpcs.context import Context
 from igserve.runtime.rpcs.units import Units
@@ -29,7 +29,7 @@ def _reply(
     reader: Reader, item: pb.Input, read: pb.ReadOptions, levels: Sequence[pb.Level], origin: pb.Origin
 ) -> bytes:
     """It is made where the input is read, as a large page's takes longer than its parsing."""
-    options = pb.ReadOptions(truncate=True)
+    options = cutting_pairs(item)
     options.MergeFrom(read)
     reading = reader.read(item, options)
     reply = pb.InspectResponse(coverage=reading.coverage, origin=origin, markup=reading.markup)

@@ -3,10 +3,8 @@
 from collections.abc import AsyncGenerator
 
 from igserve.runtime import limits
-from igserve.runtime.rpcs import replies
 from igserve.runtime.rpcs.context import Context, in_groups, together
-from igserve.runtime.rpcs.task import Task
-from igserve.runtime.scheduling.scheduler import Rows
+from igserve.runtime.tasks.choice import task_for
 from igserve.v1 import explainer_pb2 as pb
 
 _BYTES_IN_FLIGHT = 2**22
@@ -15,13 +13,12 @@ _BYTES_IN_FLIGHT = 2**22
 class Predict:
     def __init__(self, context: Context, request: pb.PredictRequest) -> None:
         self._context, self._request, self._lane = context, request, context.model.forward_lane()
-        self._task = Task(context.model.manifest, request.task)
+        self._task = task_for(context.model.manifest, request.task, len(request.inputs))
         limits.check("inputs_per_call", len(request.inputs))
 
     def device_seconds(self) -> float:
-        return self._lane.seconds_per_token * self._context.model.forecast.tokens(
-            self._request.inputs, self._request.read
-        )
+        request, forecast = self._request, self._context.model.forecast
+        return self._lane.seconds_per_token * forecast.tokens(request.inputs, request.read, self._task.hypotheses)
 
     async def messages(self) -> AsyncGenerator[pb.PredictResponse]:
         reply, inputs = pb.PredictResponse(), self._request.inputs
@@ -32,10 +29,8 @@ class Predict:
     async def _result(self, item: pb.Input) -> pb.PredictResult:
         context = self._context
         try:
-            reading = await context.read(item, self._request.read)
-            logits = await context.caller.run(self._lane, [Rows(window, 1, len(window)) for window in reading.windows])
-            return pb.PredictResult(
-                prediction=replies.describe_prediction(self._task, context.model.origin, reading, logits)
-            )
+            reading = await context.read(item, self._request.read, self._task.hypotheses)
+            logits = await context.logits(reading)
+            return pb.PredictResult(prediction=self._task.describe(reading, logits, context.model.origin))
         except Exception as error:
             return pb.PredictResult(error=context.item_error(error))

@@ -1,4 +1,4 @@
-"""A reading as lists of tokens, words and nodes, with their scores if there are any."""
+"""A reading as lists of tokens, words, sentences and nodes, with their scores if there are any."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import cached_property
@@ -11,6 +11,7 @@ from tokenizers import Tokenizer
 from igserve.runtime.arrays import Floats, Ints
 from igserve.runtime.attribution.path import STRUCTURE, TOTAL
 from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.inputs.sentences import find_sentences
 from igserve.runtime.inputs.window import NO_NODE
 from igserve.runtime.inputs.words import Word, disjoint_spans, find_words
 from igserve.v1 import explainer_pb2 as pb
@@ -34,6 +35,8 @@ class Units:
             reply.tokens.extend(self.tokens(tokenizer.id_to_token))
         if pb.LEVEL_WORD in levels:
             reply.words.extend(self.words())
+        if pb.LEVEL_SENTENCE in levels:
+            reply.sentences.extend(self._describe_spans(self._sentences))
         if pb.LEVEL_NODE in levels:
             reply.nodes.extend(self.nodes())
 
@@ -53,15 +56,18 @@ class Units:
         return self._select(token, len(ids), None if self._scores is None else self._scores[TOTAL])
 
     def words(self) -> Iterator[pb.Word]:
+        return self._describe_spans(self._words)
+
+    def _describe_spans(self, spans: list[Word]) -> Iterator[pb.Word]:
         part_of_fragment, fragment_offsets = self._fragment_places
 
         def word(index: int) -> pb.Word:
-            own = self._words[index]
+            own = spans[index]
             fragment = self._fragment_of_token[own.first_token]
             text, start = self._reading.fragments[fragment][own.start : own.end], fragment_offsets[fragment] + own.start
             return pb.Word(text=text, part=part_of_fragment[fragment], start=start, end=start + len(text))
 
-        return self._select(word, len(self._words), self._sums(self.word_of_token, len(self._words)))
+        return self._select(word, len(spans), self._sums(self._span_of_token(spans), len(spans)))
 
     def nodes(self) -> Iterator[pb.Node]:
         if (nodes := self._reading.nodes) is None:
@@ -87,10 +93,14 @@ class Units:
 
         return self._select(node, count, totals)
 
-    @property
-    def word_of_token(self) -> Ints:
-        """This and the next: for each content token."""
-        firsts = [word.first_token for word in self._words]
+    def of_tokens(self, level: pb.Level) -> Ints:
+        """For each content token, its word, sentence or node."""
+        if level == pb.LEVEL_NODE:
+            return self.node_of_token
+        return self._span_of_token(self._words if level == pb.LEVEL_WORD else self._sentences)
+
+    def _span_of_token(self, spans: list[Word]) -> Ints:
+        firsts = [span.first_token for span in spans]
         return np.repeat(np.arange(len(firsts)), np.diff(firsts, append=len(self._spans)))
 
     @property
@@ -104,7 +114,9 @@ class Units:
 
     def absolute_total(self) -> float:
         """Of all nodes' scores or, outside pages, all words'."""
-        sums = self.node_scores() if self._reading.nodes else self._sums(self.word_of_token, len(self._words))
+        sums = (
+            self.node_scores() if self._reading.nodes else self._sums(self.of_tokens(pb.LEVEL_WORD), len(self._words))
+        )
         return 0.0 if sums is None else float(np.abs(sums).sum())
 
     def text_of(self, tokens: Iterable[int]) -> str:
@@ -143,6 +155,10 @@ class Units:
     @cached_property
     def _words(self) -> list[Word]:
         return find_words(self._reading.tokens, self._reading.fragments, self._spans)
+
+    @cached_property
+    def _sentences(self) -> list[Word]:
+        return find_sentences(self._words, self._fragment_of_token, self._reading.fragments)
 
     @property
     def _fragment_places(self) -> tuple[list[int], list[int]]:

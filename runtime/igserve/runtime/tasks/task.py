@@ -1,14 +1,33 @@
 """What a model's outputs mean for one call."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from igserve.runtime.arrays import Floats
+from igserve.runtime.attribution.target import Target
 from igserve.runtime.bundle.manifest import Manifest
-from igserve.runtime.errors import InvalidInputError
+from igserve.runtime.errors import InvalidInputError, UnsupportedError
+from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.tasks.question import Question
 from igserve.v1 import explainer_pb2 as pb
 
 
+def check_finite(logits: Floats) -> Floats:
+    if not np.isfinite(logits).all():
+        raise UnsupportedError("the model's logits are not finite for this input")
+    return logits
+
+
+def mean_logits(shares: Floats, window_logits: list[Floats]) -> Floats:
+    return check_finite((shares[:, None] * window_logits).sum(0))
+
+
 class Task:
+    """The bundle's own."""
+
+    hypotheses: Sequence[str] = ()  # to read each text with
+
     def __init__(self, manifest: Manifest, options: pb.TaskOptions) -> None:
         self.labels, self._kind, self._activation = (
             manifest.labels,
@@ -20,6 +39,25 @@ class Task:
             raise InvalidInputError(f"threshold is for multi-label models, and this one's task is {manifest.task}")
         if not 0 <= self._threshold <= 1:
             raise InvalidInputError(f"threshold is a probability from 0 to 1, and is {self._threshold}")
+
+    def describe(self, reading: Reading, window_logits: list[Floats], origin: pb.Origin) -> pb.Prediction:
+        """It takes the logits of the reading's `rows`."""
+        prediction = self.prediction(mean_logits(reading.window_shares, window_logits))
+        for window, logits in zip(windows := reading.describe_windows(), window_logits, strict=True):
+            own = self.prediction(logits) if len(windows) > 1 else prediction
+            label = own.label if own.HasField("label") else None
+            window.MergeFrom(pb.Window(logits=own.logits, label=label, probabilities=own.probabilities))
+        prediction.MergeFrom(pb.Prediction(windows=windows, coverage=reading.coverage, origin=origin))
+        return prediction
+
+    def question(self, reading: Reading, target: Target, origin: pb.Origin, window_logits: list[Floats]) -> Question:
+        """The logits are given only to a task with hypotheses, which must know its prediction beforehand."""
+
+        def conclude(logits: list[Floats]) -> tuple[pb.Prediction, str]:
+            prediction = self.describe(reading, logits, origin)
+            return prediction, target.label(np.array(prediction.logits))
+
+        return Question(reading, reading.windows, reading.window_shares, target, conclude)
 
     def prediction(self, logits: Floats) -> pb.Prediction:
         probabilities, order = self._probabilities(logits), np.argsort(-logits, kind="stable").tolist()

@@ -1,0 +1,1 @@
+"""What a model's outputs mean, and what an explanation of them asks."""
