@@ -10,6 +10,11 @@ import pytest
 
 from benchmarks.peers import relative_error
 from igserve.client import Text
+from igserve.export.description import Policy
+from igserve.export.exporter import export
+from igserve.runtime.bundle.files import TOKENIZER, Bundle
+from igserve.runtime.inputs.reader import Reader
+from igserve.v1 import explainer_pb2 as pb
 from tests.examples import PAGE, json_lines, token_scores
 
 SENTENCES = ["Dr. Dog runs in the field.", "A man sleeps on the road!", "山 car。", "Is the price 3.5?"]
@@ -46,6 +51,17 @@ def test_sentences_sum_their_words_across_windows(client):
     )
     sums = [sum(word.score for word in e.words if each.start <= word.start < each.end) for each in e.sentences]
     assert [each.score for each in e.sentences] == pytest.approx(sums)
+
+
+def test_a_no_break_space_after_a_capital(client):
+    assert client.inspect(Text("A\xa0. Dog"), model="bert", levels=["sentence"], timeout=60).sentences[0].start == 0
+
+
+def test_the_bundle_can_bound_a_texts_windows(checkpoints, tmp_path):
+    export(str(checkpoints["bert"]), tmp_path / "b", policy=Policy(max_length=16, max_windows=2), with_graphs=False)
+    bundle = Bundle.open(tmp_path / "b")
+    reader = Reader(bundle.read(TOKENIZER).decode(), bundle.manifest.inputs)
+    assert len(reader.read(pb.Input(text=LONG.text), pb.ReadOptions()).windows) == 2
 
 
 def test_sentences_in_the_other_calls_and_on_pages(client):

@@ -12,7 +12,8 @@ import pytest
 import transformers as hf
 
 from benchmarks.synthetic import LABELS
-from igserve.cli import views
+from igserve.cli import metric_views, views
+from igserve.client.metrics import SingleLabelTally
 from tests.examples import PAIR
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
@@ -69,8 +70,8 @@ def test_evaluate_gives_its_figures_where_it_cannot_write(ask, rows):
     assert "To see why" not in output
 
 
-def test_evaluate_cuts_long_rows_as_training_does_and_its_hint_runs_as_printed(ask, rows):
-    status, output, _ = ask("evaluate", rows, "--model", "bert", "--misclassified", "the rest.jsonl")
+def test_evaluate_cuts_long_rows_if_asked_and_its_hint_runs_as_printed(ask, rows):
+    status, output, _ = ask("evaluate", rows, "--model", "bert", "--truncate", "--misclassified", "the rest.jsonl")
     assert (status, "2 of 6" in output, "3 did not fit" in output) == (0, True, True)
     hint = output.splitlines()[-1].partition(": ")[2]
     explained = subprocess.check_output(f"{hint} --json --steps 1", shell=True, text=True)
@@ -80,10 +81,15 @@ def test_evaluate_cuts_long_rows_as_training_does_and_its_hint_runs_as_printed(a
 def test_many_classes_fit_a_terminal(capsys, client, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
     labels = [f"the_customers_intent_{number}" for number in range(77)]
-    views.show_confusion(labels, [[40 * (i == j) + 7 * ((i, j) == (3, 5)) for j in range(77)] for i in range(77)])
+    tally, prediction = SingleLabelTally(labels), client.predict(PAIR, model="bert")
+    for true, predicted in [*zip(labels, labels, strict=True), *[(labels[3], labels[5])] * 7]:
+        tally.add(true, replace(prediction, label=predicted))
+    metric_views.show_single_label(tally.summary() | {"evaluated": 84}, "")
     lines = capsys.readouterr().out.splitlines()
     assert (max(map(len, lines)) <= 80, lines[-1].split()) == (True, ["7", labels[3], labels[5]])
-    views.show_prediction(replace(client.predict(PAIR, model="bert"), labels=labels, logits=[0] * 77, probabilities=[]))
+    views.show_prediction(
+        replace(client.predict(PAIR, model="bert"), labels=labels, logits=[0] * 77, probabilities=[0] * 77)
+    )
     assert "69 more" in capsys.readouterr().out
 
 
@@ -106,4 +112,4 @@ def test_several_gpus_change_neither_the_batch_nor_the_warm_up(igserve, checkpoi
 
     monkeypatch.setattr(hf.Trainer, "train", train)
     igserve("finetune", "--base", checkpoints["bert"], "--train", rows, "--out", "t", "--batch-size", 2, "--epochs", 10)
-    assert seen == [(2, 3)]
+    assert seen == [(2, 4)]

@@ -42,7 +42,7 @@ BAD_OPTIONS = {
     "max_steps must be at least 5": {"max_steps": 4},
     "between 0 and 1": {"tolerance": 2},
     "and is nan": {"tolerance": float("nan")},
-    "steps asks for a fixed one": {"steps": 50, "tolerance": 0.1},
+    "the others take steps": {"steps": 50, "tolerance": 0.1},
     "adaptive rule takes max_steps": {"steps": 50, "rule": "adaptive"},
     "top_k must": {"top_k": 0},
     "max_windows must": {"max_windows": 0},

@@ -180,6 +180,32 @@ def test_training_warns_of_unknown_text_and_of_a_result_that_guessing_matches(ro
     assert "no better than always guessing one label" in complaints
 
 
+@pytest.mark.parametrize(
+    ("labels", "cause"),
+    [
+        ([{"forum": 0, "shop": 1}], "not lists of names, at r.jsonl:1"),
+        ([[0.2, 0.8]], "not lists of names"),
+        ([[0, 0], [0, 1], [1]], "but not at r.jsonl:3"),
+        ([[0, 0, 1]], "the model has 2"),
+    ],
+)
+def test_lists_that_could_be_misread_are_refused(ask, labels, cause):
+    assert cause in ask("evaluate", write_rows("r.jsonl", [("a", each) for each in labels]), "--model", "tags")[2]
+
+
+def test_a_place_that_is_never_marked_is_still_an_output(root, igserve):
+    train = write_rows("r.jsonl", [("a", [0, 1]), ("b", []), ("c", [0, 0])])
+    for base, labels in ("base", "0, 1"), ("tags", "forum, shop"):
+        output = igserve("finetune", "--base", root / base, "--train", train, "--dev", train, "--out", base, *QUICK)[1]
+        assert f"Labels, in order: {labels}\n" in output
+
+
+def test_a_regression_on_large_numbers_exports(root, igserve):
+    train = write_rows("r.jsonl", [("a dog", 3e6 + 0.5), ("a man", 5e6)])
+    igserve("finetune", "--base", root / "base", "--train", train, "--out", "tuned", *QUICK)
+    assert igserve("export", "tuned")[0] == 0
+
+
 def test_export_takes_a_task_and_a_threshold(root, igserve):
     assert "--task changes that" in igserve("export", root / "base", "--threshold", 0.3, "--out", "b")[2]
     igserve("export", root / "base", "--task", "multi_label", "--threshold", 0.3, "--no-graphs", "--out", "b")

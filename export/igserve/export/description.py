@@ -54,8 +54,8 @@ def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manife
                 "truncation_side is left, and pages are read from their start: pass --truncation-side right"
             )
         pages = PagePolicy(policy.nodes or "all", policy.max_windows, _xpath_vocabulary(tokenizer))
-    elif policy.nodes or policy.max_windows:
-        raise ExportError(f"nodes and max_windows are settings for page models, and this is {config.model_type}")
+    elif policy.nodes:
+        raise ExportError(f"nodes is one of the settings for page models, and this is {config.model_type}")
     task, activation = _task(config, policy.task)
     if policy.threshold is not None and task != "multi_label":
         raise ExportError(f"a threshold is for multi-label models, and this one's task is {task}; --task changes that")
@@ -66,7 +66,7 @@ def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manife
         task=task,
         threshold=Manifest.threshold if policy.threshold is None else policy.threshold,
         architecture=encoder.architecture,
-        inputs=InputFormat(max_length, _special_tokens(tokenizer), pages, side),
+        inputs=InputFormat(max_length, _special_tokens(tokenizer), pages, side, None if pages else policy.max_windows),
     )
 
 

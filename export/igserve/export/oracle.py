@@ -25,6 +25,8 @@ from igserve.runtime.bundle.manifest import InputFormat, PagePolicy
 from igserve.runtime.inputs.pages import decode
 from igserve.v1 import explainer_pb2 as pb
 
+_LARGEST_USUAL_LOGIT = 20
+
 Ids = dict[str, Ints]  # one window's model inputs, by transformers' names
 
 
@@ -126,3 +128,8 @@ def _strings(source: str) -> Iterator[NavigableString]:
 
 def _is_visible(string: NavigableString) -> bool:
     return not isinstance(string, PreformattedString | Script | Stylesheet)
+
+
+def logit_scale(logits: Any) -> float:
+    """What a difference is divided by: 1 for a classifier, and more for a regression on numbers such as prices."""
+    return max(1.0, float(abs(logits).max()) / _LARGEST_USUAL_LOGIT)

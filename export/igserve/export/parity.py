@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from igserve.export.errors import ExportError, MismatchError
-from igserve.export.oracle import Ids, Oracle
+from igserve.export.oracle import Ids, Oracle, logit_scale
 from igserve.export.samples import Sample
 from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points, baseline_of
@@ -131,7 +131,7 @@ def _differences(name: str, backend: Backend, cases: Sequence[Case], has_head: b
             scale = max(1.0, float(np.abs(case.hidden).max()))
             differences = {"hidden states": np.abs(hidden - case.hidden).max() / scale}
             if logits is not None:
-                differences["logits"] = np.abs(logits - case.logits).max()
+                differences["logits"] = np.abs(logits - case.logits).max() / logit_scale(case.logits)
             for output, difference in differences.items():
                 if not difference <= TOLERANCE:  # so that NaN fails
                     raise MismatchError(

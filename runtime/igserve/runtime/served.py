@@ -138,7 +138,7 @@ class ServedModel:
             labels=self.manifest.labels,
             max_length=self.manifest.inputs.max_length,
             nodes=pages.nodes if pages else None,
-            max_windows=pages.max_windows if pages else None,
+            max_windows=self.manifest.inputs.max_windows,
             device=self.origin.device,
             backend=self.origin.backend,
             precision=self._settings.precision,

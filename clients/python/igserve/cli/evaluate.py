@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from igserve.cli import bulk, flags, hints, views
 from igserve.cli.errors import BAD_INPUT, CommandError
 from igserve.cli.files import check_output
-from igserve.cli.items import Item
+from igserve.cli.items import Item, or_standard_input
 from igserve.cli.labels import LabelledData
 from igserve.cli.parser import Parser
 from igserve.cli.progress import ProgressBar
@@ -31,7 +31,9 @@ _CALLS_IN_FLIGHT = 16  # so that the server's passes are full
 
 
 def add_arguments(parser: Parser) -> None:
-    parser.add_argument("data", type=Path, help="JSON Lines or CSV with a label column, or a folder for each label")
+    parser.add_argument(
+        "data", type=or_standard_input, help="JSON Lines or CSV with a label column, or a folder for each label"
+    )
     parser.add_argument(
         "--misclassified", type=Path, metavar="FILE", help="default: misclassified.jsonl, numbered if that exists"
     )
@@ -95,7 +97,8 @@ class _Evaluation:
             item.note_decoding(prediction.coverage)
             if mistake := self._tally.add(self._meanings[str(item.label)], prediction):
                 self._mistakes[place] = mistake
-            cut += not item.is_page and prediction.coverage.tokens_read < prediction.coverage.tokens_total
+            coverage = prediction.coverage
+            cut += not item.is_page and coverage.windows_total == 1 and coverage.tokens_read < coverage.tokens_total
         if len(self._failed) == count:
             raise CommandError(f"none of the {count:,} inputs could be classified")
         return self._tally.summary() | {
@@ -171,7 +174,12 @@ def _for_each(
 
 
 def _task_flags(a: argparse.Namespace) -> list[str]:
-    values = {"threshold": a.threshold, "candidates": a.candidates and ",".join(a.candidates), "template": a.template}
+    values = {
+        "threshold": a.threshold,
+        "candidates": a.candidates and ",".join(a.candidates),
+        "template": a.template,
+        "max-windows": a.max_windows,
+    }
     return [f"--{name}={value}" for name, value in values.items() if value is not None]
 
 
@@ -189,7 +197,7 @@ def _show_summary(task: Task, summary: dict[str, Any], model_flags: list[object]
     task.show(summary, views.left_out(summary["unlabelled"], summary["failed"]))
     if cut := summary["truncated"]:
         show("", f"{cut:,} did not fit the model's window, and were cut.")
-    if file := summary["misclassified"]:
+    if (file := summary["misclassified"]) and "correct" in summary:
         explain = hints.command("explain", "--file", file, *model_flags, *["--truncate"] * bool(cut))
         show("", f"To see why the rest went wrong: {explain}")
     if drops := summary.get("faithfulness"):

@@ -90,4 +90,4 @@ class _SecantHint:
             if seconds > max(_LONG_WAIT, secant := progress.secant_seconds * self._count):
                 self._is_given = True
                 shown = f"{secant:.1f} s" if secant < _LONG_WAIT else f"{secant:,.0f} s"
-                complain(f"this will take over {_LONG_WAIT} s; with --rule secant, it would take about {shown}")
+                complain(f"at this pace it takes over {_LONG_WAIT} s; with --rule secant, it would take about {shown}")

@@ -32,7 +32,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--check", nargs="+", default=[], type=Path, metavar="FILE", help="pages, JSON Lines or CSV")
     parser.add_argument("--nodes", choices=("all", "visible"), help="which text of a page the model reads")
     parser.add_argument("--max-length", type=flags.count, metavar="N", help="tokens in a window")
-    parser.add_argument("--max-windows", type=flags.count, metavar="N", help="windows of a page to read (default: all)")
+    parser.add_argument(
+        "--max-windows", type=flags.count, metavar="N", help="windows of an input to read (default: all)"
+    )
     parser.add_argument(
         "--no-graphs", action="store_true", help="leave out ONNX and TorchScript, for a third of the size"
     )

@@ -64,6 +64,7 @@ def run(arguments: argparse.Namespace) -> int:
         from igserve.export.description import Policy
         from igserve.export.finetuning.base import Base
         from igserve.export.finetuning.corpus import split
+        from igserve.export.finetuning.objectives import OBJECTIVES
         from igserve.export.finetuning.training import Recipe, train
         from igserve.export.finetuning.workspace import Workspace
         from igserve.export.loading import Overrides
@@ -74,16 +75,22 @@ def run(arguments: argparse.Namespace) -> int:
         base = Base(a.base, policy, a.seed, Overrides(a.tokenizer_from, a.token_types, a.ignore_custom))
         show(f"Task: {task}{'' if a.task else ', as the labels suggest; --task names another'}")
         meanings_of = TASKS[task].meanings_to_learn
-        corpus = _read(training, meanings_of(training, base.labels, a.literal_labels), base)
+        corpus = _read(
+            training, meanings_of(training, base.labels if base.task == task else (), a.literal_labels), base
+        )
         examples, dev_examples = corpus.examples, []
         if dev:
-            dev_examples = _read(dev, meanings_of(dev, corpus.label_counts(), False), base).examples
+            dev_examples = _read(
+                dev, meanings_of(dev, training.declared or corpus.label_counts(), False), base
+            ).examples
         elif a.dev_share:
             examples, dev_examples = split(examples, a.dev_share, a.seed)
             show(f"  {len(dev_examples):,} are split off as the dev set.")
         batch_size = a.batch_size or (_PAGE_BATCH if base.reads_pages else _TEXT_BATCH)
         recipe = Recipe(a.epochs, batch_size, a.learning_rate, a.windows_per_page, a.seed)
-        trained = train(base, task, examples, dev_examples, recipe, workspace, a.device)
+        objective = OBJECTIVES[task]([example.label for example in examples])
+        objective.counts.update(dict.fromkeys(training.declared, 0))
+        trained = train(base, objective, examples, dev_examples, recipe, workspace, a.device)
     show(
         f"Wrote {a.out}: epoch {trained.epoch} of {a.epochs}, with {trained.result}",
         f"Labels, in order: {', '.join(trained.labels)}",

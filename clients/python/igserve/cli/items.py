@@ -62,8 +62,9 @@ class Item:
 class RowItems:
     """A row file's items. They are never all in memory: each use reads the file again."""
 
-    def __init__(self, path: Path, given: Format) -> None:
-        self._path, self._charset, self._rows = path, given.charset, open_rows(path, given)
+    def __init__(self, path: Path, given: Format, file: TextFile | None = None) -> None:
+        self._path, self._charset, self._rows = path, given.charset, open_rows(file or TextFile(path), given)
+        self._folder = Path() if path == _STANDARD_INPUT else path.parent
         self.names = self._rows.names
         complain(f"{path}: {columns.describe(self.names, self._rows.places)}")
 
@@ -71,7 +72,7 @@ class RowItems:
         for line, given, problem in self._rows:
             cells = {name: given[name] for name in _INPUT_CELLS if name in given}
             if cells.get("file"):
-                cells |= _file_cells(self._path.parent / cells["file"], cells.get("charset") or self._charset)
+                cells |= _file_cells(self._folder / cells["file"], cells.get("charset") or self._charset)
             target, against, label = (given[n].strip() if n in given else None for n in ("target", "against", "label"))
             if marked := [role for role in self._rows.places if role.startswith(columns.HAS_LABEL) and not problem]:
                 label, problem = _marked_labels({role: given.get(role, "") for role in marked})
@@ -88,10 +89,8 @@ def add_arguments(parser: Parser, required: bool = True) -> None:
     source = parser.add_mutually_exclusive_group(required=required)
     source.add_argument("--text", help="a text, or the first of a pair")
     source.add_argument("--html", nargs="+", type=Path, metavar="PATH", help="pages, plain or .gz, or folders of them")
-    source.add_argument(
-        "--txt", nargs="+", type=_or_standard_input, metavar="PATH", help="texts, folders of them, or -"
-    )
-    source.add_argument("--file", type=_or_standard_input, help="JSON Lines or CSV, with an input in each row; or -")
+    source.add_argument("--txt", nargs="+", type=or_standard_input, metavar="PATH", help="texts, folders of them, or -")
+    source.add_argument("--file", type=or_standard_input, help="JSON Lines or CSV, with an input in each row; or -")
     parser.add_argument("--pair", metavar="TEXT", help="the second of a pair")
 
 
@@ -142,7 +141,7 @@ def _from_text_file(path: Path, charset: str | None, label: str | None = None) -
     return Item(str(path), {"text": text}, label=label, problem=problem, source=path)
 
 
-def _or_standard_input(name: str) -> Path:
+def or_standard_input(name: str) -> Path:
     return _STANDARD_INPUT if name == "-" else Path(name)
 
 
@@ -155,9 +154,9 @@ def _marked_labels(marks: dict[str, str]) -> tuple[str | None, str | None]:
     values = {role.removeprefix(columns.HAS_LABEL): label_cells.key(mark) for role, mark in marks.items()}
     if {*values.values()} in ({""}, {"-1"}):
         return "-", None
-    if odd := [name for name, value in values.items() if value not in ("0", "1", "false", "true")]:
+    if odd := [name for name, value in values.items() if label_cells.as_mark(value) is None]:
         return None, f"its {odd[0]} is neither 0 nor 1"
-    return json.dumps([name for name, value in values.items() if value in ("1", "true")]), None
+    return json.dumps([name for name, value in values.items() if label_cells.as_mark(value)]), None
 
 
 def _pages_in(folder: Path) -> list[Path]:

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 import warnings
+from collections.abc import Iterable
 
 WHOLE_NUMBER = re.compile("-?[0-9]+")
 
@@ -49,6 +50,24 @@ def as_list(label: str) -> list[str]:
         if _SPACED_NUMBERS.fullmatch(label := label[1:-1]):
             return [number.rstrip(".") for number in label.split()]
     return [name for part in re.split("[,;|]", label) if (name := part.strip())]
+
+
+def are_names(cell: str, parts: list[str], known: set[str]) -> bool:
+    """Not if the cell gives its labels values, or holds fractions."""
+    is_mapping = cell.startswith("{") and ":" in _QUOTED.sub("", cell)
+    return not is_mapping and all(key(part) in known or not _SCORE.fullmatch(tidy(part)) for part in parts)
+
+
+def as_mark(cell: str) -> bool | None:
+    return {"0": False, "false": False, "1": True, "true": True}.get(key(cell))
+
+
+def are_marks(lists: Iterable[list[str]]) -> bool:
+    """Whether they have 0 or 1 for each label, rather than naming the labels 0 and 1."""
+    marks = [[*map(as_mark, own)] for own in lists if own]
+    if not marks or any(None in own for own in marks):
+        return False
+    return any(len({*own}) < len(own) for own in marks) or all(len(own) > 1 for own in marks)
 
 
 def other_than_a_class(label: str, keys: set[str], has_numbers: bool) -> str | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 from igserve.cli import columns, items, label_cells
@@ -10,6 +11,7 @@ from igserve.cli.items import Item
 from igserve.cli.label_cells import WHOLE_NUMBER, key, tidy
 from igserve.cli.rows import Format, open_rows
 from igserve.cli.terminal import complain, excerpt
+from igserve.cli.text_file import TextFile
 
 _NO_LABEL = "", "-", "-1"  # SNLI marks a pair that its annotators split on with "-", and its copy on the hub with -1
 _ROWS_NAMED = 3
@@ -21,15 +23,18 @@ Meanings = Mapping[str, str | tuple[str, ...] | float]
 class LabelledData:
     def __init__(self, path: Path, given: Format, label_columns: Sequence[str] = (), known: Sequence[str] = ()) -> None:
         """A file with no label column may have one of 0 and 1 for each of the `known` labels."""
-        self.path, self._is_folder = path, path.is_dir()
-        if known and not (label_columns or self._is_folder):
-            rows = open_rows(path, given)
-            has_all = {*map(key, known)} <= {*map(key, rows.names)}
-            label_columns = known if has_all and "label" not in rows.places else ()
-        if label_columns:
-            marks = {columns.HAS_LABEL + name: name for name in label_columns}
-            given = given._replace(columns={**given.columns, "label": "", **marks})
-        self._items = items.in_label_folders(path, given.charset) if self._is_folder else items.RowItems(path, given)
+        self.path = path
+        self.declared: list[str] = []  # the labels that have a column or a place of their own, used or not
+        self._unlabelled_lists = ("-", "-1", "") if path.is_dir() else ("-", "-1")
+        self._items: items.Items
+        if path.is_dir():
+            self._items = items.in_label_folders(path, given.charset)
+        else:
+            file = TextFile(path)
+            self.declared = list(label_columns or _columns_named_as(known, file, given))
+            if marks := {columns.HAS_LABEL + name: name for name in self.declared}:
+                given = given._replace(columns={**given.columns, "label": "", **marks})
+            self._items = items.RowItems(path, given, file)
         self._counts = Counter[str | None]()
         self._first_ids: dict[str, list[str]] = defaultdict(list)
         self.kinds: set[str] = set()  # "pages" or "texts"
@@ -46,7 +51,7 @@ class LabelledData:
 
     def likely_task(self) -> str:
         labels = [tidy(label) for label in self._first_ids if label not in ("", "-")]
-        if all(map(label_cells.is_list, labels)):
+        if all(label_cells.is_list(label) or label == "-1" for label in labels):
             return "multi_label"
         scores = [None if "," in label else label_cells.as_score(label) for label in labels]  # "1,2" may be a list
         return "score" if None not in scores and any(score and score % 1 for score in scores) else "single_label"
@@ -73,10 +78,13 @@ class LabelledData:
 
     def lists_to_learn(self, known: Iterable[str], are_literal: bool = False) -> dict[str, tuple[str, ...]]:
         spellings = {key(label): label for label in known}
-        return {
-            label: tuple({spellings.setdefault(key(name), tidy(name)): None for name in own})
-            for label, own in self._lists([*spellings.values()]).items()
-        }
+
+        def spelt(names: list[str]) -> tuple[str, ...]:
+            return tuple({spellings.setdefault(key(name), tidy(name)): None for name in names})
+
+        lists = self._lists([*spellings.values()])
+        self.declared = list(spelt(self.declared))
+        return {label: spelt(own) for label, own in lists.items()}
 
     def scores_of_model(self, labels: Sequence[str]) -> dict[str, float]:
         if len(labels) > 1:
@@ -111,19 +119,21 @@ class LabelledData:
         return names
 
     def _lists(self, known: Sequence[str], must_fit: bool = False) -> dict[str, list[str]]:
-        """An empty cell is an input with no labels. Lists that are all of 0 and 1, and of one length, mark the labels
-        in their order."""
-        unlabelled, whole = ("-", "-1", *[""] * self._is_folder), {*map(key, known)}
-        cells = [label for label in self._first_ids if key(label) not in unlabelled]
-        lists = {label: [label] if key(label) in whole else label_cells.as_list(label) for label in cells}
-        lengths = {len(own) for label, own in lists.items() if label}
-        are_marks = {key(name) for own in lists.values() for name in own} <= {"0", "1", "false", "true"}
-        if not (are_marks and len(lengths) == 1 and (length := max(lengths)) > 1):
+        """An empty cell is an input with no labels."""
+        names = {*map(key, known)}
+        cells = [cell for cell in self._first_ids if key(cell) not in self._unlabelled_lists]
+        lists = {cell: [cell] if key(cell) in names else label_cells.as_list(cell) for cell in cells}
+        if odd := [cell for cell, own in lists.items() if not label_cells.are_names(cell, own, names)]:
+            raise CommandError(f"{self.path} has labels that are not lists of names, at {self._rows_with(odd)}")
+        if not label_cells.are_marks(lists.values()):
             return lists
+        length = Counter(len(own) for own in lists.values() if own).most_common(1)[0][0]
+        if odd := [cell for cell, own in lists.items() if len(own) not in (0, length)]:
+            raise CommandError(f"{self.path} marks {length} labels with 0 or 1, but not at {self._rows_with(odd)}")
         if must_fit and length != len(known):
             raise CommandError(f"{self.path} marks {length} labels with 0 or 1, and the model has {len(known)}")
-        marked = {label: [key(mark) in ("1", "true") for mark in own] for label, own in lists.items() if label}
-        return {label: [str(place) for place, mark in enumerate(own) if mark] for label, own in marked.items()}
+        self.declared = list(known) if length == len(known) else [*map(str, range(length))]
+        return {cell: list(compress(self.declared, map(label_cells.as_mark, own))) for cell, own in lists.items()}
 
     def _class_labels(self, known: Mapping[str, str], advice: str = "") -> list[str]:
         """A label that the model has is a class, whatever it looks like."""
@@ -142,3 +152,9 @@ class LabelledData:
         rows = [f"{row} ({excerpt(label, 20)})" for label in labels[:_ROWS_NAMED] for row in self._first_ids[label]]
         more = sum(self._counts[label] for label in labels) - _ROWS_NAMED
         return ", ".join(rows[:_ROWS_NAMED]) + f" and {more:,} more" * (more > 0)
+
+
+def _columns_named_as(labels: Sequence[str], file: TextFile, given: Format) -> Sequence[str]:
+    """All of them, if the file has them all and no column of labels."""
+    rows = open_rows(file, given) if labels else None
+    return labels if rows and "label" not in rows.places and {*map(key, labels)} <= {*map(key, rows.names)} else ()

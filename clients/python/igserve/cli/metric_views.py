@@ -33,7 +33,7 @@ def show_score(summary: Summary, left_out: str) -> None:
     pearson, spearman = ("undefined" if summary[k] is None else f"{summary[k]:.3f}" for k in ("pearson", "spearman"))
     show(
         f"Correlation {pearson} (Pearson) and {spearman} (Spearman), on {summary['evaluated']:,} inputs{left_out}",
-        f"Mean absolute error {summary['mean_absolute_error']:.4g}, "
+        f"Of the model's {summary['compared']}: mean absolute error {summary['mean_absolute_error']:.4g}, "
         f"root mean squared error {summary['root_mean_squared_error']:.4g}",
     )
 

@@ -84,7 +84,9 @@ def embed(arguments: argparse.Namespace) -> int:
         for item, embedding in given.of(ask):
             if arguments.json:
                 given.show_json(item.id, embedding)
-            kept.append(Comparison.of([embedding], word, names=[item.cells.get("text") or str(item.id)]))
+            kept.append(
+                Comparison.of([embedding], word, names=[(not item.source and item.cells.get("text")) or str(item.id)])
+            )
         if kept:
             comparison = Comparison.of(kept)
             given.add_to_report(comparison, None)

@@ -37,8 +37,8 @@ class Rows(Protocol):
         """Reads the file again."""
 
 
-def open_rows(path: Path, given: Format) -> Rows:
-    file = TextFile(path)
+def open_rows(file: TextFile, given: Format) -> Rows:
+    path = file.path
     start = next(filter(None, map(str.strip, file.lines())), "")
     if start == "[" or start.startswith("[{"):
         raise CommandError(f"{path} is a JSON array; save it as JSON Lines, with an object on each line")

@@ -1,6 +1,5 @@
 """Results, for a person at a terminal."""
 
-from collections import Counter
 from collections.abc import Sequence
 from heapq import nlargest
 from itertools import groupby
@@ -23,11 +22,11 @@ _MOST_COMPARED = 512
 def show_prediction(prediction: Prediction) -> None:
     answer, rest = _answer_and_rest(prediction)
     show(styled(answer, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
-    coverage, labels = prediction.coverage, Counter(window.label or "none" for window in prediction.windows)
+    coverage = prediction.coverage
     if coverage.nodes_total or coverage.windows_total > 1 or coverage.tokens_read < coverage.tokens_total:
         show(coverage.summary())
-    if len(labels) > 1:
-        show(f"The windows differ: {', '.join(f'{n:,} {label}' for label, n in labels.most_common(_LABELS_SHOWN))}")
+    if note := prediction.windows_note():
+        show(note)
 
 
 def show_explanation(explanation: Explanation, top_k: int | None) -> None:

@@ -80,19 +80,25 @@ class ScoreTally:
 
     def __init__(self, labels: Sequence[str]) -> None:
         self._true: list[float] = []
-        self._predicted: list[float] = []
+        self._logits: list[float] = []
+        self._probabilities: list[float] = []
 
     def add(self, true: float, prediction: Prediction) -> None:
         self._true.append(true)
-        self._predicted.append(prediction.logits[0])
+        self._logits.append(prediction.logits[0])
+        self._probabilities += prediction.probabilities
 
     def summary(self) -> dict[str, Any]:
-        errors = [predicted - true for true, predicted in zip(self._true, self._predicted, strict=True)]
+        """A sigmoid's output is what true scores from 0 to 1 are set against."""
+        of_sigmoid = bool(self._probabilities) and min(self._true) >= 0 and max(self._true) <= 1
+        predicted = self._probabilities if of_sigmoid else self._logits
+        errors = [own - true for true, own in zip(self._true, predicted, strict=True)]
         return {
+            "compared": "sigmoid" if of_sigmoid else "score",
             "mean_absolute_error": statistics.fmean(map(abs, errors)),
             "root_mean_squared_error": math.hypot(*errors) / len(errors) ** 0.5,
-            "pearson": _correlation(self._true, self._predicted),
-            "spearman": _correlation(_ranks(self._true), _ranks(self._predicted)),
+            "pearson": _correlation(self._true, predicted),
+            "spearman": _correlation(_ranks(self._true), _ranks(self._logits)),
         }
 
 

@@ -1,9 +1,11 @@
 """Replies as plain, frozen values. Fields are those of explainer.proto, with None for unset, and enums as names."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+_LABELS_LISTED = 8
 _SMALLEST_CHANGE = 0.1  # in logits
 _SMALLEST_NET_SHARE = 0.05  # of the scores' absolute sum; below it they nearly all cancel
 
@@ -150,6 +152,12 @@ class Prediction(Viewable):
     threshold: float | None = None
     score: float | None = None
 
+    def windows_note(self) -> str | None:
+        """None unless they would give different labels."""
+        counts = Counter(window.label or "no label" for window in self.windows)
+        listed = ", ".join(f"{count:,} {label}" for label, count in counts.most_common(_LABELS_LISTED))
+        return f"The windows differ: {listed}" if len(counts) > 1 and self.task != "score" else None
+
     def answer(self) -> str:
         """In words."""
         if self.task == "multi_label":
@@ -204,7 +212,8 @@ class Explanation(Viewable):
         if self.converged is False:
             cautions.append(f"This answer did not converge to {self.tolerance:.2%}: allow more steps, or more time.")
         change = abs(self.input_score - self.baseline_score)
-        if change < max(_SMALLEST_CHANGE, _SMALLEST_NET_SHARE * self.absolute_total):
+        is_logit = self.prediction.activation != "none"  # a regression may have any scale
+        if change < max(_SMALLEST_CHANGE * is_logit, _SMALLEST_NET_SHARE * self.absolute_total):
             cautions.append(
                 "The input and the baseline score almost the same, so these scores mean little. Try another baseline."
             )

@@ -29,10 +29,8 @@ class Base:
         self.reads_pages = self.model.config.model_type == "markuplm"
         policy = replace(flags, nodes=flags.nodes or "visible") if self.reads_pages else flags
         self.model.config.igserve = {}  # the base's own policy was for its own data
-        self.reader = reader_of(
-            self._checkpoint,
-            describe(self._checkpoint, encoder_of(self._checkpoint), policy_in_force(self.model.config, policy)),
-        )
+        manifest = describe(self._checkpoint, encoder_of(self._checkpoint), policy_in_force(self.model.config, policy))
+        self.reader, self.task = reader_of(self._checkpoint, manifest), manifest.task
         policy = replace(policy, max_length=self.reader.format.max_length)
         self._checkpoint.tokenizer.truncation_side = self.reader.format.truncation_side
         self.model.config.igserve = {name: value for name, value in asdict(policy).items() if value}

@@ -57,9 +57,13 @@ def split(examples: Sequence[Example], dev_share: float, seed: int) -> tuple[lis
         copies.setdefault(example.digest, []).append(example)
     left = Counter(name for example in examples for name in classes_in(example.label))
     dev: list[Example] = []
-    for digest in sorted(copies, key=lambda digest: hashlib.sha256(b"%d" % seed + digest).digest())[1:]:
+    for digest in sorted(copies, key=lambda digest: hashlib.sha256(b"%d" % seed + digest).digest()):
         own = Counter(name for example in copies[digest] for name in classes_in(example.label))
-        if len(dev) < dev_share * len(examples) and all(left[name] > count for name, count in own.items()):
+        if (
+            len(dev) < dev_share * len(examples)
+            and len(copies) > 1
+            and all(left[name] > count for name, count in own.items())
+        ):
             dev += copies.pop(digest)
             left.subtract(own)
     if not dev:

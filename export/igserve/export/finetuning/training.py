@@ -19,7 +19,7 @@ from igserve.export.errors import ExportError
 from igserve.export.finetuning.base import Base
 from igserve.export.finetuning.corpus import Example, digest_of
 from igserve.export.finetuning.datasets import DevRows, TrainingRows, collate
-from igserve.export.finetuning.objectives import OBJECTIVES, Objective
+from igserve.export.finetuning.objectives import Objective
 from igserve.export.finetuning.workspace import Workspace
 from igserve.export.staging import naming_write_failures
 from igserve.runtime.models.device import choose_device
@@ -52,7 +52,7 @@ class Trained(NamedTuple):
 
 def train(
     base: Base,
-    task: str,
+    objective: Objective,
     examples: Sequence[Example],
     dev: Sequence[Example],
     recipe: Recipe,
@@ -60,7 +60,6 @@ def train(
     device_name: str,
 ) -> Trained:
     """Without a dev set, the result is that of a sample of the training set."""
-    objective = OBJECTIVES[task]([example.label for example in examples])
     device, labels = choose_device(device_name), base.give_head(objective)
     data = {"training_set": digest_of(examples), "dev_set": digest_of(dev)}
     settings = {"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe)

@@ -58,6 +58,11 @@ class InputFormat:
     special: SpecialTokens
     pages: PagePolicy | None  # None: the model reads texts and pairs
     truncation_side: Side = "right"  # where a long text loses its tokens
+    max_text_windows: int | None = None
+
+    @property
+    def max_windows(self) -> int | None:
+        return self.pages.max_windows if self.pages else self.max_text_windows
 
 
 @dataclass(frozen=True)

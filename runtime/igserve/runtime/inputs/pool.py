@@ -34,9 +34,11 @@ class ReaderPool:
         for worker in self._workers:
             self._idle.put_nowait(worker)
 
-    async def run(self, model: str, task: Callable[..., Result], item: pb.Input, *rest: object) -> Result:
-        """Gives `task(the model's reader, item, *rest)`."""
-        reader, size = self._readers[model], item.ByteSize()
+    async def run(
+        self, model: str, task: Callable[..., Result], item: pb.Input, *rest: object, more_bytes: int = 0
+    ) -> Result:
+        """Gives `task(the model's reader, item, *rest)`, which reads the item and `more_bytes`."""
+        reader, size = self._readers[model], item.ByteSize() + more_bytes
         if size <= _INLINE_BYTES:
             return task(reader, item, *rest)
         if size <= _THREAD_BYTES or not reader.format.pages:

@@ -81,7 +81,7 @@ class Reader:
         total = int(counts.sum())
         room = self.format.max_length - 2 - taken - (len(texts) - 1) * len(self.format.special.between)
         if total > room and kind == "text" and not (options.truncate or taken):
-            return self._in_windows(texts[0], tokens, options.max_windows or total)
+            return self._in_windows(texts[0], tokens, options.max_windows or self.format.max_windows or total)
         if total > room:
             if not options.truncate:
                 raise InvalidInputError(

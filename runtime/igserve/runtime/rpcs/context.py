@@ -55,7 +55,14 @@ class Context:
 
     async def read(self, item: pb.Input, options: pb.ReadOptions, hypotheses: Sequence[str] = ()) -> Reading:
         with self.parsing:
-            reading = await self.readers.run(self.model.name, Reader.read_with, item, options, hypotheses)
+            reading = await self.readers.run(
+                self.model.name,
+                Reader.read_with,
+                item,
+                options,
+                hypotheses,
+                more_bytes=len(hypotheses) * item.ByteSize() + sum(map(len, hypotheses)),
+            )
         self.model.forecast.learn(item, reading)
         return reading
 

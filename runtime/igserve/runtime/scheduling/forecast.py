@@ -21,7 +21,7 @@ class TokenForecast:
 
     def tokens(self, inputs: Iterable[pb.Input], options: pb.ReadOptions, hypotheses: Sequence[str] = ()) -> float:
         pages, length = self._format.pages, self._format.max_length
-        windows = options.max_windows or (pages and pages.max_windows) or math.inf
+        windows = options.max_windows or self._format.max_windows or math.inf
 
         added = sum(map(len, hypotheses)) / (copies := len(hypotheses) or 1)
 

@@ -17,6 +17,7 @@ from igserve.runtime.tasks.task import Task, check_finite
 from igserve.v1 import explainer_pb2 as pb
 
 _DEFAULT_TEMPLATE = "This example is {}."
+_LONGEST_HYPOTHESIS = 2000
 
 
 class ZeroShot(Task):
@@ -63,7 +64,8 @@ def _check(candidates: Sequence[str], template: str, input_count: int) -> None:
         )
     if template.count("{}") != 1:
         raise InvalidInputError(f"the template needs one {{}} for the candidate, as in {_DEFAULT_TEMPLATE!r}")
-    limits.check("text_characters", sum(map(len, candidates)) + len(template) * len(candidates))
+    if len(template) + max(map(len, candidates)) > _LONGEST_HYPOTHESIS:
+        raise InvalidInputError(f"a candidate and the template may have {_LONGEST_HYPOTHESIS:,} characters together")
     if not all(map(str.strip, candidates)):
         raise InvalidInputError("a candidate is empty")
     if twice := [name for name, count in Counter(candidates).items() if count > 1]:
