@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from igserve.cli import flags, items
+from igserve.cli import flags, folders, items
 from igserve.cli.errors import CommandError, using_runtime
 from igserve.cli.parser import Parser
 from igserve.cli.tasks import TASKS
@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _read_checks(path: Path, a: argparse.Namespace) -> list[tuple[str, pb.Input]]:
     checks = []
-    is_page = items.is_page_file(path)
+    is_page = folders.is_page_file(path)
     for item in [items.from_page_file(path, a.charset)] if is_page else items.RowItems(path, flags.format_of(a)):
         try:
             checks.append((str(item.id), to_message(item.load())))

@@ -2,7 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,13 +10,13 @@ from pathlib import Path
 from igserve.cli import columns, flags, label_cells
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
+from igserve.cli.folders import files_in, is_page_file, is_text_file, pages_in, texts_in
 from igserve.cli.parser import Parser
 from igserve.cli.rows import Format, open_rows
 from igserve.cli.terminal import complain
 from igserve.cli.text_file import UNDECODABLE, TextFile
 from igserve.client import Coverage, Input, Page, Pair, Text
 
-_PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 _STANDARD_INPUT = Path("/dev/stdin")
 _INPUT_CELLS = ("text", "pair", "html", "file", "charset")
 
@@ -102,10 +102,10 @@ def from_arguments(arguments: argparse.Namespace) -> Items:
     if arguments.pair is not None:
         raise CommandError("--pair goes with --text")
     if arguments.txt:
-        files = [file for path in arguments.txt for file in (_texts_in(path) if path.is_dir() else [path])]
+        files = [file for path in arguments.txt for file in (texts_in(path) if path.is_dir() else [path])]
         return [_from_text_file(file, arguments.charset) for file in files]
     if arguments.html:
-        files = [file for path in arguments.html for file in (_pages_in(path) if path.is_dir() else [path])]
+        files = [file for path in arguments.html for file in (pages_in(path) if path.is_dir() else [path])]
         return [from_page_file(file, arguments.charset) for file in files]
     return RowItems(arguments.file, flags.format_of(arguments)) if arguments.file else []
 
@@ -114,18 +114,14 @@ def files_of(arguments: argparse.Namespace, todo: Items) -> Iterator[Path]:
     return map(Path, filter(None, chain([arguments.file], (item.cells.get("file") or item.source for item in todo))))
 
 
-def is_page_file(path: Path) -> bool:
-    return Path(path.name.lower().removesuffix(".gz")).suffix in _PAGE_SUFFIXES
-
-
 def from_page_file(path: Path, charset: str | None = None, label: str | None = None) -> Item:
     return Item(str(path), _file_cells(path, charset), label=label)
 
 
 def in_label_folders(folder: Path, charset: str | None) -> list[Item]:
     """The pages under FOLDER/LABEL/, or else its texts; and those beside the labels, which have none."""
-    texts = [] if _files_in(folder, is_page_file) else _files_in(folder, _is_text_file)
-    places = {file: file.relative_to(folder).parts for file in texts or _pages_in(folder)}
+    texts = [] if files_in(folder, is_page_file) else files_in(folder, is_text_file)
+    places = {file: file.relative_to(folder).parts for file in texts or pages_in(folder)}
     read = _from_text_file if texts else from_page_file
     return [read(file, charset, parts[0] if parts[1:] else "") for file, parts in places.items()]
 
@@ -145,10 +141,6 @@ def or_standard_input(name: str) -> Path:
     return _STANDARD_INPUT if name == "-" else Path(name)
 
 
-def _is_text_file(path: Path) -> bool:
-    return path.name.lower().removesuffix(".gz").endswith(".txt")
-
-
 def _marked_labels(marks: dict[str, str]) -> tuple[str | None, str | None]:
     """Columns of 0 and 1 as the list that a label's cell would hold; or else what is wrong with them."""
     values = {role.removeprefix(columns.HAS_LABEL): label_cells.key(mark) for role, mark in marks.items()}
@@ -157,25 +149,6 @@ def _marked_labels(marks: dict[str, str]) -> tuple[str | None, str | None]:
     if odd := [name for name, value in values.items() if label_cells.as_mark(value) is None]:
         return None, f"its {odd[0]} is neither 0 nor 1"
     return json.dumps([name for name, value in values.items() if label_cells.as_mark(value)]), None
-
-
-def _pages_in(folder: Path) -> list[Path]:
-    if not (files := _files_in(folder, is_page_file)):
-        raise CommandError(f"{folder} has no pages: their names end in .html, .htm or .xhtml, and perhaps .gz")
-    return files
-
-
-def _texts_in(folder: Path) -> list[Path]:
-    if not (files := _files_in(folder, _is_text_file)):
-        raise CommandError(f"{folder} has no texts: their names end in .txt, and perhaps .gz")
-    return files
-
-
-def _files_in(folder: Path, is_wanted: Callable[[Path], bool]) -> list[Path]:
-    """At any depth, and through the folder's own links. Hidden files, as macOS adds them, are passed over."""
-    found = [path for child in folder.iterdir() for path in (child, *child.rglob("*"))]
-    files = [path for path in sorted(found) if is_wanted(path) and path.is_file()]
-    return [file for file in files if not any(part.startswith(".") for part in file.relative_to(folder).parts)]
 
 
 def _file_cells(path: Path, charset: str | None) -> dict[str, str]:

@@ -59,7 +59,8 @@ def are_names(cell: str, parts: list[str], known: set[str]) -> bool:
 
 
 def as_mark(cell: str) -> bool | None:
-    return {"0": False, "false": False, "1": True, "true": True}.get(key(cell))
+    marks: dict[object, bool] = {0: False, "false": False, 1: True, "true": True}
+    return marks.get(as_score(cell), marks.get(key(cell)))
 
 
 def are_marks(lists: Iterable[list[str]]) -> bool:
