@@ -30,8 +30,10 @@ class _PassThrough(nn.Module):
 class Peer:
     """A transformers model, cut where igserve cuts it: after the embedding layer."""
 
-    def __init__(self, checkpoint: Path | str, device: str = "cpu") -> None:
-        model = hf.AutoModelForSequenceClassification.from_pretrained(checkpoint, dtype=torch.float32)
+    def __init__(
+        self, checkpoint: Path | str, device: str = "cpu", kind: Any = hf.AutoModelForSequenceClassification
+    ) -> None:
+        model = kind.from_pretrained(checkpoint, dtype=torch.float32)
         self.model = model.to(device).eval().requires_grad_(False)
         self.tokenizer = hf.AutoTokenizer.from_pretrained(checkpoint)
         self.embeddings = model.base_model.embeddings

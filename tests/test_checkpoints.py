@@ -162,9 +162,9 @@ def test_the_flag_takes_the_plain_model_and_pre_training_heads_need_none(copy, e
 
 
 def test_another_tasks_head_is_named(copy, igserve, tmp_path):
-    hf.AutoModelForTokenClassification.from_pretrained(folder := copy("bert")).save_pretrained(folder)
+    hf.AutoModelForQuestionAnswering.from_pretrained(folder := copy("bert")).save_pretrained(folder)
     status, output, _ = igserve("export", folder, "--out", tmp_path / "bundle")
-    assert (status, "BertForTokenClassification head cannot be served" in output) == (0, True)
+    assert (status, "BertForQuestionAnswering head cannot be served" in output) == (0, True)
     assert Bundle.open(tmp_path / "bundle").manifest.labels == ()
 
 

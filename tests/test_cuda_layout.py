@@ -1,5 +1,6 @@
 """A GPU's buckets, packed rows and split products, on the CPU. `make gpu-check` has the real kernels and graphs."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -13,6 +14,7 @@ from igserve.runtime.attribution.path import IntegrationPath, Points, baseline_o
 from igserve.runtime.backends.in_torch import TorchBackend
 from igserve.runtime.bundle.files import TOKENIZER, WEIGHTS, Bundle
 from igserve.runtime.inputs.reader import Reader
+from igserve.runtime.inputs.window import Readout
 from igserve.runtime.lanes.gradients import GradientLane
 from igserve.runtime.models.bert.model import BertModel
 from igserve.runtime.models.model import Block, Pass
@@ -53,13 +55,14 @@ def kernel(query, key, value, layout, scale):
     )
 
 
-@pytest.fixture
-def sides(bundles, monkeypatch):
+@pytest.fixture(params=[False, True], ids=["rows", "tokens"])
+def sides(bundles, monkeypatch, request):
     """A model as on a CPU, one as on a GPU, and a page's windows."""
     monkeypatch.setattr(varlen, "_kernel", kernel)
     monkeypatch.setattr(torch, "mm", lambda left, right, out_dtype: left.to(out_dtype) @ right.to(out_dtype))
     bundle = Bundle.open(bundles["visible"])
-    plain, bucketed = (BertModel(bundle.manifest.architecture, load_file(bundle.folder / WEIGHTS)) for _ in range(2))
+    shape = replace(bundle.manifest.architecture, labels_tokens=request.param)
+    plain, bucketed = (BertModel(shape, load_file(bundle.folder / WEIGHTS)) for _ in range(2))
 
     def run(work):
         arrays, longest = in_buckets(work)
@@ -69,7 +72,9 @@ def sides(bundles, monkeypatch):
 
     bucketed.run = run
     reader = Reader((bundle.folder / TOKENIZER).read_text("utf-8"), bundle.manifest.inputs)
-    return plain, bucketed, reader.read(pb.Input(page=pb.Page(html=HTML)), pb.ReadOptions()).windows, reader.format
+    windows = reader.read(pb.Input(page=pb.Page(html=HTML)), pb.ReadOptions()).windows
+    readout = Readout(np.array([1, 2]), np.array([[0, 1, 2], [2, 0, 1]])) if shape.labels_tokens else None
+    return plain, bucketed, [replace(window, readout=readout) for window in windows], reader.format
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,8 @@
 """Candidates, and a held side, against transformers' pipeline and Captum."""
 
 import json
+import random
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from benchmarks.synthetic import save_checkpoint
 from igserve.client import Client, IgserveError, Pair, Text
 from igserve.export.exporter import export
 from tests.examples import PAIR, TEXT, json_lines, token_scores
+from tests.test_tasks import QUICK, SMALL
 
 LABELS = "contradiction", "entailment", "neutral"
 CANDIDATES = ["dog", "a crowd of people", "car"]
@@ -117,3 +120,21 @@ def test_the_commands_evaluate_candidates_and_explain_the_mistakes(ask):
     summary = json.loads(ask("evaluate", "rows.csv", *flags)[1])
     (mistake,) = json_lines(ask("explain", "--file", summary["misclassified"], *flags)[1])
     assert (summary["correct"], {mistake["target"], mistake["against"]}) == (1, {"dog", "car"})
+
+
+def test_a_trained_models_planted_cue_ranks_first(igserve, tmp_path):
+    cues, draw, rows = {"price": "cart", "crowd": "reply"}, random.Random(0), []
+    for _ in range(600):
+        cue, candidate = draw.choice([*cues.values()]), draw.choice([*cues])
+        words = draw.sample([cue, *draw.choices(["the", "a", "man", "dog"], k=3)], 4)
+        label = "entailment" if cues[candidate] == cue else "contradiction"
+        rows.append(json.dumps({"text": " ".join(words), "pair": candidate, "label": label}))
+    (train := tmp_path / "train.jsonl").write_text("\n".join(rows))
+    base = save_checkpoint(tmp_path / "base", "bert", SMALL | {"initializer_range": 0.2})
+    igserve("finetune", "--base", base, "--train", train, "--epochs", 6, "--out", tmp_path / "nli", *QUICK)
+    export(str(tmp_path / "nli"), tmp_path / "bundle", with_graphs=False)
+    with running_server(tmp_path / "bundle") as server, Client(server.address) as client:
+        for (candidate, cue), rule in product(cues.items(), ["adaptive", "secant"]):
+            options = {"candidates": [*cues], "template": "{}", "against": min({*cues} - {candidate}), "rule": rule}
+            e = client.explain(Text(f"the dog {cue} a"), **options)
+            assert (e.target, max(e.words, key=lambda word: word.score).text) == (candidate, cue)

@@ -16,12 +16,9 @@ from igserve.export.errors import ExportError
 from igserve.export.loading import Overrides, loading, optional_file
 from igserve.export.tokenizer import load_tokenizer
 
-# transformers' own heads that are not served. Their `classifier` can have the very shape of a sequence classifier's.
-_OTHER_TASKS = {
-    "ForTokenClassification": "classifier.",
-    "ForMultipleChoice": "classifier.",
-    "ForQuestionAnswering": "qa_outputs.",
-}
+_FOR_SEQUENCES, _FOR_TOKENS = "ForSequenceClassification", "ForTokenClassification"
+# transformers' own heads. One's `classifier` can have the very shape of another's.
+_HEADS = _FOR_SEQUENCES, _FOR_TOKENS, "ForMultipleChoice", "ForQuestionAnswering"
 _NOT_FOR_CLASSIFYING = re.compile(
     r"""cls\.(predictions|seq_relationship)\. | lm_head\. | vocab_(transform|layer_norm|projector)\.  # pre-training
     | (nrp|ptc)_cls\.  # MarkupLM's pre-training
@@ -34,11 +31,15 @@ _NOT_FOR_CLASSIFYING = re.compile(
 
 @dataclass(frozen=True)
 class Checkpoint:
-    model: Any  # a ...ForSequenceClassification
+    model: Any  # a ...ForSequenceClassification or ...ForTokenClassification
     tokenizer: Any
     tokenizer_source: str
     labels: tuple[str, ...]  # empty: the checkpoint has no classifier, and `model`'s is random
     unserved_head: str | None = None  # the class of another task's head, which is left out
+
+    @property
+    def labels_tokens(self) -> bool:
+        return type(self.model).__name__.endswith(_FOR_TOKENS)
 
 
 def quieten_transformers() -> None:
@@ -59,8 +60,11 @@ def output_layer_name(model: Any) -> str:
     return str(next(name for name, each in reversed(outside) if each.out_features == model.config.num_labels))
 
 
-def load_checkpoint(source: str, base: str | None, labels: Sequence[str], overrides: Overrides) -> Checkpoint:
-    """`source` is a hub name, a folder, or a file that holds a bare state dict."""
+def load_checkpoint(
+    source: str, base: str | None, labels: Sequence[str], overrides: Overrides, labels_tokens: bool | None = None
+) -> Checkpoint:
+    """`source` is a hub name, a folder, or a file that holds a bare state dict. Unless `labels_tokens` says which kind
+    of head is wanted, it is the checkpoint's own."""
     if len(set(labels)) < len(labels) or not all(labels):
         raise ExportError(f"--labels must be distinct and not empty: {','.join(labels)}")
     if Path(source).is_file():
@@ -68,7 +72,7 @@ def load_checkpoint(source: str, base: str | None, labels: Sequence[str], overri
             raise ExportError(f"{source} is a bare state dict: name its base model with --base, and give --labels")
         model, unserved_head = _load_state_dict(Path(source), base, labels), None
     else:
-        model, has_head, unserved_head = _load_pretrained(source, overrides)
+        model, has_head, unserved_head = _load_pretrained(source, overrides, labels_tokens)
         labels = _labels_in_force(labels, model.config.id2label if has_head else {})
     tokenizer = load_tokenizer(base or source, overrides, getattr(model.config, "type_vocab_size", None) or 1)
     return Checkpoint(model, tokenizer, base or source, tuple(labels), unserved_head)
@@ -83,8 +87,8 @@ def _labels_in_force(given: Sequence[str], id2label: dict[int, str]) -> Sequence
     return given or own
 
 
-def _load_pretrained(source: str, overrides: Overrides) -> tuple[Any, bool, str | None]:
-    """The model, whether it has a sequence classifier, and the class of any other head."""
+def _load_pretrained(source: str, overrides: Overrides, labels_tokens: bool | None) -> tuple[Any, bool, str | None]:
+    """The model, whether it has the head that is wanted, and the class of any other head."""
     config = _load_config(source)
     classes = list(config.architectures or ())
     if vars(config).pop("auto_map", None):
@@ -93,22 +97,23 @@ def _load_pretrained(source: str, overrides: Overrides) -> tuple[Any, bool, str 
         overrides.refuse_custom(f"{source} was saved from the custom class {custom[0]}")
     if optional_file(source, "adapter_config.json"):
         overrides.refuse_custom(f"{source} has an adapter that is not merged into its weights (adapter_config.json)")
+    own_head = next((head for head in _HEADS if classes and classes[0].endswith(head)), None)
+    wanted = _FOR_TOKENS if labels_tokens or (labels_tokens is None and own_head == _FOR_TOKENS) else _FOR_SEQUENCES
+    kind = _token_classifier_for(config) if wanted == _FOR_TOKENS else hf.AutoModelForSequenceClassification
     with loading(source):
-        model, report = hf.AutoModelForSequenceClassification.from_pretrained(
+        model, report = kind.from_pretrained(
             source, config=config, dtype=torch.float32, weights_only=True, output_loading_info=True
         )
 
     missing, encoder = set(report["missing_keys"]), f"{model.base_model_prefix}."
     head = {key for key in model.state_dict() if not key.startswith(encoder) or key.startswith(f"{encoder}pooler")}
-    _refuse_keys(source, "lacks", missing - head)
+    _refuse_keys(source, "lacks", missing if own_head == wanted == _FOR_TOKENS else missing - head)
     unused = {key for key in report["unexpected_keys"] if not _NOT_FOR_CLASSIFYING.match(key)}
     unused -= _pre_training_keys(config) if unused else set()
     if missing:  # half of a head is of no use
         unused |= {key for key in head - missing if key.startswith(f"{output_layer_name(model)}.")}
-    unserved_head = None
-    for task, prefix in _OTHER_TASKS.items():
-        if classes and classes[0].endswith(task):
-            unserved_head, unused = classes[0], {key for key in unused if not key.startswith(prefix)}
+    if unserved_head := classes[0] if own_head not in (None, wanted) else None:
+        unused -= _head_keys(getattr(hf, unserved_head), config) if hasattr(hf, unserved_head) else set()
     if unused:
         overrides.refuse_custom(f"{source} has {len(unused)} weights that would not be used, such as {min(unused)}")
     return model.eval(), not (missing or unserved_head), unserved_head
@@ -172,14 +177,20 @@ def _check_is_encoder(config: Any, settings: dict[str, Any]) -> None:
 
 def _pre_training_keys(config: Any) -> set[str]:
     """The weights of the family's own models for pre-training, outside their encoder."""
-    keys: set[str] = set()
-    for mapping in hf.MODEL_FOR_MASKED_LM_MAPPING, hf.MODEL_FOR_PRETRAINING_MAPPING:
-        if type(config) in mapping:
-            kind: Any = mapping[type(config)]
-            with torch.device("meta"):
-                model = kind(copy.deepcopy(config))
-            keys |= {key for key in model.state_dict() if not key.startswith(f"{model.base_model_prefix}.")}
-    return keys
+    mappings = hf.MODEL_FOR_MASKED_LM_MAPPING, hf.MODEL_FOR_PRETRAINING_MAPPING
+    return {key for each in mappings if type(config) in each for key in _head_keys(each[type(config)], config)}
+
+
+def _head_keys(kind: Any, config: Any) -> set[str]:
+    with torch.device("meta"):
+        model = kind(copy.deepcopy(config))
+    return {key for key in model.state_dict() if not key.startswith(f"{model.base_model_prefix}.")}
+
+
+def _token_classifier_for(config: Any) -> Any:
+    if type(config) not in hf.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING:
+        raise ExportError(f"transformers has no token classifier for the model family {config.model_type!r}")
+    return hf.AutoModelForTokenClassification
 
 
 def _refuse_keys(source: str | Path, problem: str, keys: Collection[str]) -> None:

@@ -16,6 +16,7 @@ from igserve.runtime.bundle.manifest import (
     NodePolicy,
     PagePolicy,
     Side,
+    SpanUnit,
     SpecialTokens,
     TaskName,
     XPathVocabulary,
@@ -35,6 +36,7 @@ class Policy:
     truncation_side: Side | None = None
     task: TaskName | None = None
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    span_unit: SpanUnit | None = None
 
 
 def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manifest:
@@ -56,15 +58,18 @@ def describe(checkpoint: Checkpoint, encoder: Encoder, policy: Policy) -> Manife
         pages = PagePolicy(policy.nodes or "all", policy.max_windows, _xpath_vocabulary(tokenizer))
     elif policy.nodes:
         raise ExportError(f"nodes is one of the settings for page models, and this is {config.model_type}")
-    task, activation = _task(config, policy.task)
+    task, activation = _task(checkpoint, policy.task)
     if policy.threshold is not None and task != "multi_label":
         raise ExportError(f"a threshold is for multi-label models, and this one's task is {task}; --task changes that")
+    if policy.span_unit and (task != "token_labels" or (policy.span_unit == "node" and not pages)):
+        raise ExportError("a span unit is for models that label tokens, and only a page has nodes")
     return Manifest(
         family=config.model_type,
         labels=checkpoint.labels,
         activation=activation,
         task=task,
         threshold=Manifest.threshold if policy.threshold is None else policy.threshold,
+        span_unit=policy.span_unit or ("node" if pages and checkpoint.labels_tokens else "word"),
         architecture=encoder.architecture,
         inputs=InputFormat(max_length, _special_tokens(tokenizer), pages, side, None if pages else policy.max_windows),
     )
@@ -82,8 +87,14 @@ def policy_in_force(config: Any, flags: Policy) -> Policy:
         raise ExportError(f"a bad setting, in the flags or in config.json: {error}") from error
 
 
-def _task(config: Any, chosen: TaskName | None) -> tuple[TaskName, Activation]:
+def _task(checkpoint: Checkpoint, chosen: TaskName | None) -> tuple[TaskName, Activation]:
     """Unless one is chosen, it is as transformers' text-classification pipeline takes it."""
+    config = checkpoint.model.config
+    if chosen and (chosen == "token_labels") != checkpoint.labels_tokens:
+        whole = "each token" if checkpoint.labels_tokens else "a whole input"
+        raise ExportError(f"the task cannot be {chosen}: this checkpoint's head labels {whole}")
+    if checkpoint.labels_tokens:
+        return "token_labels", "softmax"
     has_one_output, problem = config.num_labels == 1, config.problem_type
     if chosen == "single_label" and has_one_output:
         raise ExportError("a model with one output cannot choose among labels: its task is score or multi_label")

@@ -36,11 +36,7 @@ def encoder_of(checkpoint: Checkpoint) -> Encoder:
 
 class _Packed:
     def __init__(self, checkpoint: Checkpoint) -> None:
-        model, has_head = checkpoint.model, bool(checkpoint.labels)
-        self.architecture, self._weights = (
-            families.architecture_of(model, has_head),
-            families.weights_of(model, has_head),
-        )
+        self.architecture, self._weights = families.architecture_of(checkpoint), families.weights_of(checkpoint)
         self.positions: int | None = len(self._weights["embed.positions"])
 
     def save(self, folder: Path) -> None:
@@ -55,7 +51,7 @@ class _InTransformers:
         self._model = model = checkpoint.model
         self._cut, self._has_head = CutClassifier(model), bool(checkpoint.labels)
         try:
-            self.architecture = self._observe(checkpoint.tokenizer.mask_token_id or 0)
+            self.architecture = self._observe(checkpoint.tokenizer.mask_token_id or 0, checkpoint.labels_tokens)
         except Exception as error:  # of any kind, from a model that wants more than token ids, or is built otherwise
             cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise ExportError(f"a {model.config.model_type} model cannot be served: {cause}") from error
@@ -76,7 +72,7 @@ class _InTransformers:
         return _Embed(self._cut), _Encode(self._cut, self._has_head)
 
     @torch.no_grad()
-    def _observe(self, mask_id: int) -> Architecture:
+    def _observe(self, mask_id: int, labels_tokens: bool) -> Architecture:
         """Families name their sizes in many ways, and not all give their weights, or mask their padding."""
         model, length = self._model, 9
         ids, mask = torch.arange(5, 5 + 2 * length)[None], (torch.arange(2 * length) < length).long()[None]
@@ -96,12 +92,14 @@ class _InTransformers:
         shapes = [weights.shape[1:] for weights in getattr(outputs, "attentions", None) or () if weights is not None]
         has_weights = len(shapes) == layers and all(shape == (shapes[0][0], length, length) for shape in shapes)
         is_same = torch.allclose(last, padded[0][:, :length], atol=1e-4, rtol=1e-4)
+        padded_logits = padded[1].logits[:, :length] if labels_tokens else padded[1].logits
         return Architecture(
             layers=layers,
             heads=shapes[0][0] if has_weights else 0,
             hidden_size=last.shape[2],
             runs_in_transformers=True,
-            ignores_padding=is_same and torch.allclose(outputs.logits, padded[1].logits, atol=1e-4),
+            ignores_padding=is_same and torch.allclose(outputs.logits, padded_logits, atol=1e-4),
+            labels_tokens=labels_tokens,
         )
 
 

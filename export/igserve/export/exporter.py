@@ -20,7 +20,6 @@ from igserve.export.staging import naming_write_failures, staged
 from igserve.export.tokenizer import marker_tokens, serving_json
 from igserve.runtime.bundle.files import TOKENIZER, seal
 from igserve.runtime.bundle.manifest import Manifest
-from igserve.runtime.tasks.task import Task
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -61,7 +60,7 @@ def export(
 
         log.info("checking inputs against transformers")
         reader, oracle = reader_of(checkpoint, manifest), Oracle(checkpoint, overrides, policy, manifest.inputs)
-        readable = [*(samples.PAGES if manifest.inputs.pages else samples.TEXTS), *checks]
+        readable = [*samples.readable(manifest), *checks]
         awkward = samples.awkward(markers, manifest.inputs)
         checked = [check_inputs(reader, oracle, sample) for sample in [*readable, *awkward]]
 
@@ -82,8 +81,7 @@ def export(
             graphs.write(*encoder.entry_points())
         if "onnx" in graphs.parity and manifest.labels and not manifest.inputs.pages:
             write_interchange(folder, checkpoint, manifest.inputs)
+        predictions = dict(parity.predictions(readable[:_SAMPLES_SHOWN])) if manifest.labels else {}
         manifest = seal(folder, replace(manifest, fusions=graphs.fusions, parity=graphs.parity | differences))
 
-    shown = [cases[0] for cases in checked[: min(len(readable), _SAMPLES_SHOWN)] if manifest.labels]
-    predictions = {case.name: Task(manifest, pb.TaskOptions()).prediction(case.logits) for case in shown}
     return Exported(manifest, predictions, markers, checkpoint.unserved_head, graphs.notes + notes)

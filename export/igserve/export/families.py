@@ -6,6 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from igserve.export.checkpoint import Checkpoint
 from igserve.runtime.bundle.manifest import Architecture
 
 _BERT_LAYER = {
@@ -32,7 +33,7 @@ _DISTILBERT_LAYER = {
 
 @dataclass(frozen=True)
 class Family:
-    """Paths are those of transformers' ...ForSequenceClassification."""
+    """Paths are those of transformers' ...ForSequenceClassification. A token classifier's head is `classifier`."""
 
     layers: str
     layer_parts: dict[str, str]
@@ -69,8 +70,9 @@ def is_packed(config: Any) -> bool:
     return config.model_type in FAMILIES and getattr(config, "hidden_act", getattr(config, "activation", "")) == "gelu"
 
 
-def architecture_of(model: Any, has_head: bool) -> Architecture:
-    config, family = model.config, FAMILIES[model.config.model_type]
+def architecture_of(checkpoint: Checkpoint) -> Architecture:
+    model, config = checkpoint.model, checkpoint.model.config
+    family = FAMILIES[config.model_type]
     up = model.get_submodule(f"{family.layers}.0.{family.layer_parts['up']}")
     return Architecture(
         layers=config.num_hidden_layers,
@@ -78,12 +80,14 @@ def architecture_of(model: Any, has_head: bool) -> Architecture:
         hidden_size=up.in_features,
         intermediate_size=up.out_features,
         layer_norm_eps=model.base_model.embeddings.LayerNorm.eps,
-        head_activation=family.head_activation if has_head else None,
+        labels_tokens=checkpoint.labels_tokens,
+        head_activation=family.head_activation if checkpoint.labels and not checkpoint.labels_tokens else None,
     )
 
 
-def weights_of(model: Any, has_head: bool) -> dict[str, Tensor]:
-    config, family = model.config, FAMILIES[model.config.model_type]
+def weights_of(checkpoint: Checkpoint) -> dict[str, Tensor]:
+    model, config = checkpoint.model, checkpoint.model.config
+    family = FAMILIES[config.model_type]
     embeddings = model.base_model.embeddings
     words = embeddings.word_embeddings.weight
     token_types = getattr(embeddings, "token_type_embeddings", None)
@@ -99,7 +103,9 @@ def weights_of(model: Any, has_head: bool) -> dict[str, Tensor]:
         modules |= {"embed.xpath.up": xpaths.xpath_unitseq2_inner, "embed.xpath.down": xpaths.inner2emb}
     for index, layer in enumerate(model.get_submodule(family.layers)):
         modules |= {f"layers.{index}.{part}": layer.get_submodule(path) for part, path in family.layer_parts.items()}
-    if has_head:
+    if checkpoint.labels_tokens:
+        modules["head.out"] = model.classifier
+    elif checkpoint.labels:
         modules["head.dense"] = model.get_submodule(family.head_dense)
         modules["head.out"] = model.get_submodule(family.head_out)
     for name, module in modules.items():

@@ -22,6 +22,7 @@ from igserve.runtime.inputs.window import ID_NAMES
 
 _OPSET = 17  # the first with LayerNormalization
 _FUSED_OPERATORS = "Attention", "SkipLayerNormalization", "BiasGelu"
+_BY_ROW, _BY_TOKEN = {0: "batch"}, {0: "batch", 1: "length"}
 
 
 class _EntryPoints(nn.Module):
@@ -70,8 +71,10 @@ class Graphs:
 
     def _write_onnx(self, modules: _EntryPoints, ids: dict[str, Tensor], vectors: dict[str, Tensor]) -> None:
         folder, shape = self._folder, self._manifest.architecture
-        _save(_to_onnx(modules.embedder, ids, ["embeddings"], folder), folder / EMBED_GRAPH)
-        outputs = ["last_hidden_state", "logits"] if self._manifest.labels else ["last_hidden_state"]
+        _save(_to_onnx(modules.embedder, ids, {"embeddings": _BY_TOKEN}, folder), folder / EMBED_GRAPH)
+        outputs = {"last_hidden_state": _BY_TOKEN}
+        if self._manifest.labels:
+            outputs["logits"] = _BY_TOKEN if shape.labels_tokens else _BY_ROW
         plain = _to_onnx(modules.encoder, vectors, outputs, folder)
         try:
             _save(encode := _fuse(copy.deepcopy(plain), shape), folder / ENCODE_GRAPH)
@@ -102,8 +105,11 @@ class Graphs:
                 (self._folder / file).unlink(missing_ok=True)
 
 
-def _to_onnx(module: nn.Module, inputs: dict[str, Tensor], outputs: Sequence[str], scratch: Path) -> onnx.ModelProto:
-    axes = {name: {0: "batch"} if name == "logits" else {0: "batch", 1: "length"} for name in [*inputs, *outputs]}
+def _to_onnx(
+    module: nn.Module, inputs: dict[str, Tensor], outputs: dict[str, dict[int, str]], scratch: Path
+) -> onnx.ModelProto:
+    """Outputs are by name, with their dynamic axes."""
+    axes = dict.fromkeys(inputs, _BY_TOKEN) | outputs
     with tempfile.TemporaryDirectory(dir=scratch) as folder:  # past 2 GB, the exporter adds files beside the graph
         file = Path(folder, "graph.onnx")
         torch.onnx.export(

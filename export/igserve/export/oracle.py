@@ -69,7 +69,8 @@ class Oracle:
         return result.hidden_states[-1][0, : len(window["input_ids"])].numpy(), result.logits[0].numpy()
 
     def slopes(self, window: Ids, target: Floats, alpha: float) -> Floats:
-        """Each token's gradient of the weighted logits at `alpha` times its embedding, along that embedding."""
+        """Each token's gradient of the weighted logits at `alpha` times its embedding, along that embedding.
+        Of a model that labels tokens, the logits are the second token's."""
         base, length = self._model.base_model, len(window["input_ids"])
         scales = torch.full((length, 1), alpha, requires_grad=True)
 
@@ -77,7 +78,8 @@ class Oracle:
             return torch.cat([output[:, :length] * scales, output[:, length:]], dim=1)
 
         with (getattr(base, "embeddings", None) or base.get_input_embeddings()).register_forward_hook(scale):
-            value = self._model(**_tensors(window)).logits[0] @ torch.from_numpy(target).float()
+            logits = self._model(**_tensors(window)).logits[0]
+        value = (logits[1] if logits.ndim == 2 else logits) @ torch.from_numpy(target).float()
         return torch.autograd.grad(value, scales)[0][:, 0].numpy()
 
     def _files_give_token_types(self, source: str) -> bool:

@@ -17,6 +17,7 @@ from igserve.runtime.attribution.path import TOTAL, IntegrationPath, Points, bas
 from igserve.runtime.attribution.secant import Intervals, refusal_of
 from igserve.runtime.backends.backend import Backend, open_backend
 from igserve.runtime.backends.padded import PaddedBackend
+from igserve.runtime.bundle.files import TOKENIZER
 from igserve.runtime.bundle.manifest import Manifest
 from igserve.runtime.errors import InvalidInputError
 from igserve.runtime.inputs.reader import Reader
@@ -26,6 +27,7 @@ from igserve.runtime.lanes.secants import KeptBaseline, SecantLane
 from igserve.runtime.models.loading import load_model
 from igserve.runtime.models.precision import Dtypes
 from igserve.runtime.scheduling.scheduler import Rows
+from igserve.runtime.tasks.choice import task_for, with_one_row_of_logits
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -75,10 +77,20 @@ class Parity:
         backend = open_backend(name, self._read, self._model, self._manifest.architecture)
         return max(_differences(name, backend, self._cases, bool(self._manifest.labels)))
 
+    def predictions(self, samples: Sequence[Sample]) -> Iterator[tuple[str, pb.Prediction]]:
+        """By name, from the start of each."""
+        manifest, task = self._manifest, task_for(self._manifest, pb.TaskOptions(), 1)
+        short = replace(manifest.inputs, max_length=min(manifest.inputs.max_length, _LONGEST_COMPUTED))
+        reader = Reader(self._read(TOKENIZER).decode(), short)
+        backend = open_backend("torch", self._read, self._model, manifest.architecture)
+        for name, item in samples:
+            reading = reader.read(item, pb.ReadOptions(truncate=True, max_windows=1))
+            yield name, task.describe(reading, list(backend.logits(task.rows(reading))), pb.Origin())
+
     def of_gradients(self, oracle: Oracle) -> float:
         """The largest relative difference, on short inputs that share a pass."""
         cases, target = self._cases[:_BATCH_SIZE], np.cos(np.arange(len(self._manifest.labels)))
-        paths = [IntegrationPath(replace(case.window, zeroed=True), case.window, target, 1) for case in cases]
+        paths = [IntegrationPath(replace(window, zeroed=True), window, target, 1) for window in self._short_windows()]
         lane = GradientLane(self._model, Dtypes(torch.float32, torch.float32))
         samples = lane.compute([Rows(Points(path, np.array([_GRADIENT_ALPHA])), 1, len(path.window)) for path in paths])
         differences = []
@@ -94,7 +106,7 @@ class Parity:
     def of_secants(self) -> tuple[float, str | None]:
         """How far the secant rule's scores are from adding up, at most; and why the rule is refused, if it is."""
         lane, special = SecantLane(self._model, torch.float32, KeptBaseline(0)), self._manifest.inputs.special
-        windows = [case.window for case in self._cases[:_BATCH_SIZE]]
+        windows = self._short_windows()
         if refusal := lane.refusal(windows[0]):
             return 0, refusal  # the server finds it again, and a later one may have more secants
         target = np.cos(np.arange(len(self._manifest.labels)))
@@ -108,6 +120,9 @@ class Parity:
             return 0, f"the secant rule could not be checked: {error}"
         shortfall = float(np.nan_to_num([secant.shortfall() for secant in secants], nan=1).max())
         return shortfall, refusal_of(shortfall)
+
+    def _short_windows(self) -> list[Window]:
+        return [with_one_row_of_logits(case.window, self._manifest) for case in self._cases[:_BATCH_SIZE]]
 
     def _read(self, name: str) -> bytes:
         return (self._folder / name).read_bytes()

@@ -4,7 +4,7 @@ import html
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from igserve.runtime.bundle.manifest import InputFormat
+from igserve.runtime.bundle.manifest import InputFormat, Manifest
 from igserve.v1 import explainer_pb2 as pb
 
 
@@ -32,19 +32,26 @@ _THREAD = """<html><body><h1>Printer will not connect?</h1><div><span>Posted 2 d
 </div><div><span>Reply #1</span><p>Same here. Restarting the router fixed it.</p></div></body></html>"""
 _TABLE = "".join(f"<tr><td>Part {number}</td><td>{7 * number} kg</td></tr>" for number in range(130))
 
-PAGES = [
+_PAGES = [
     _page("a shop page for boots", _SHOP),
     _page("a forum thread about a printer", _THREAD),
     _page("a long table of parts", f"<html><body><table>{_TABLE}</table></body></html>"),
 ]
-TEXTS = [
+_TEXTS = [
     _pair("A dog runs across a field.", "An animal is outdoors."),
     _pair("A dog runs across a field.", "The dog is asleep indoors."),
     _pair("A dog runs across a field.", "The dog is chasing its owner's ball."),
     _text("What a wonderful café!"),
 ]
+_WITH_NAMES = _text("Marie Curie left Warsaw in 1891 to study at the University of Paris.")
 _SPELLINGS = "  McDonald's NAÏVE cafe\u0301\tﬁnds Ｗｉｄｅ  №1,\r\n東京で ประเทศ 👍🏽 3.14\u00a0km\u200b. "
 _MARKERS_CHECKED = 20
+
+
+def readable(manifest: Manifest) -> list[Sample]:
+    if manifest.inputs.pages:
+        return _PAGES
+    return [_WITH_NAMES, _TEXTS[0], _TEXTS[-1]] if manifest.task == "token_labels" else _TEXTS
 
 
 def awkward(markers: Sequence[str], input_format: InputFormat) -> list[Sample]:

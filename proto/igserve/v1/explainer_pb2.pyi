@@ -12,6 +12,7 @@ class Task(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     TASK_SINGLE_LABEL: _ClassVar[Task]
     TASK_MULTI_LABEL: _ClassVar[Task]
     TASK_SCORE: _ClassVar[Task]
+    TASK_TOKEN_LABELS: _ClassVar[Task]
 
 class Baseline(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -64,6 +65,7 @@ TASK_UNSPECIFIED: Task
 TASK_SINGLE_LABEL: Task
 TASK_MULTI_LABEL: Task
 TASK_SCORE: Task
+TASK_TOKEN_LABELS: Task
 BASELINE_UNSPECIFIED: Baseline
 BASELINE_MASK: Baseline
 BASELINE_PAD: Baseline
@@ -352,7 +354,7 @@ class ItemError(_message.Message):
     def __init__(self, code: _Optional[int] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("label", "labels", "logits", "probabilities", "windows", "coverage", "origin", "task", "activation", "chosen", "threshold", "score")
+    __slots__ = ("label", "labels", "logits", "probabilities", "windows", "coverage", "origin", "task", "activation", "chosen", "threshold", "score", "spans")
     LABEL_FIELD_NUMBER: _ClassVar[int]
     LABELS_FIELD_NUMBER: _ClassVar[int]
     LOGITS_FIELD_NUMBER: _ClassVar[int]
@@ -365,6 +367,7 @@ class Prediction(_message.Message):
     CHOSEN_FIELD_NUMBER: _ClassVar[int]
     THRESHOLD_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    SPANS_FIELD_NUMBER: _ClassVar[int]
     label: str
     labels: _containers.RepeatedScalarFieldContainer[str]
     logits: _containers.RepeatedScalarFieldContainer[float]
@@ -377,10 +380,31 @@ class Prediction(_message.Message):
     chosen: _containers.RepeatedScalarFieldContainer[str]
     threshold: float
     score: float
-    def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., task: _Optional[_Union[Task, str]] = ..., activation: _Optional[str] = ..., chosen: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., score: _Optional[float] = ...) -> None: ...
+    spans: _containers.RepeatedCompositeFieldContainer[Span]
+    def __init__(self, label: _Optional[str] = ..., labels: _Optional[_Iterable[str]] = ..., logits: _Optional[_Iterable[float]] = ..., probabilities: _Optional[_Iterable[float]] = ..., windows: _Optional[_Iterable[_Union[Window, _Mapping]]] = ..., coverage: _Optional[_Union[Coverage, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., task: _Optional[_Union[Task, str]] = ..., activation: _Optional[str] = ..., chosen: _Optional[_Iterable[str]] = ..., threshold: _Optional[float] = ..., score: _Optional[float] = ..., spans: _Optional[_Iterable[_Union[Span, _Mapping]]] = ...) -> None: ...
+
+class Span(_message.Message):
+    __slots__ = ("label", "text", "start", "end", "probability", "node", "xpath", "side")
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    START_FIELD_NUMBER: _ClassVar[int]
+    END_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    XPATH_FIELD_NUMBER: _ClassVar[int]
+    SIDE_FIELD_NUMBER: _ClassVar[int]
+    label: str
+    text: str
+    start: int
+    end: int
+    probability: float
+    node: int
+    xpath: str
+    side: int
+    def __init__(self, label: _Optional[str] = ..., text: _Optional[str] = ..., start: _Optional[int] = ..., end: _Optional[int] = ..., probability: _Optional[float] = ..., node: _Optional[int] = ..., xpath: _Optional[str] = ..., side: _Optional[int] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps", "task", "hold")
+    __slots__ = ("model", "input", "read", "target", "against", "baseline", "steps", "rule", "precision", "levels", "top_k", "tolerance", "max_steps", "task", "hold", "span")
     MODEL_FIELD_NUMBER: _ClassVar[int]
     INPUT_FIELD_NUMBER: _ClassVar[int]
     READ_FIELD_NUMBER: _ClassVar[int]
@@ -396,6 +420,7 @@ class ExplainRequest(_message.Message):
     MAX_STEPS_FIELD_NUMBER: _ClassVar[int]
     TASK_FIELD_NUMBER: _ClassVar[int]
     HOLD_FIELD_NUMBER: _ClassVar[int]
+    SPAN_FIELD_NUMBER: _ClassVar[int]
     model: str
     input: Input
     read: ReadOptions
@@ -411,10 +436,11 @@ class ExplainRequest(_message.Message):
     max_steps: int
     task: TaskOptions
     hold: Hold
-    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ..., task: _Optional[_Union[TaskOptions, _Mapping]] = ..., hold: _Optional[_Union[Hold, str]] = ...) -> None: ...
+    span: int
+    def __init__(self, model: _Optional[str] = ..., input: _Optional[_Union[Input, _Mapping]] = ..., read: _Optional[_Union[ReadOptions, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., steps: _Optional[int] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., levels: _Optional[_Iterable[_Union[Level, str]]] = ..., top_k: _Optional[int] = ..., tolerance: _Optional[float] = ..., max_steps: _Optional[int] = ..., task: _Optional[_Union[TaskOptions, _Mapping]] = ..., hold: _Optional[_Union[Hold, str]] = ..., span: _Optional[int] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup", "absolute_total", "sentences")
+    __slots__ = ("prediction", "target", "against", "baseline", "rule", "precision", "input_score", "baseline_score", "special_score", "delta", "evaluations", "passes", "tokens", "words", "nodes", "tolerance", "error_estimate", "converged", "markup", "absolute_total", "sentences", "span")
     PREDICTION_FIELD_NUMBER: _ClassVar[int]
     TARGET_FIELD_NUMBER: _ClassVar[int]
     AGAINST_FIELD_NUMBER: _ClassVar[int]
@@ -436,6 +462,7 @@ class ExplainResponse(_message.Message):
     MARKUP_FIELD_NUMBER: _ClassVar[int]
     ABSOLUTE_TOTAL_FIELD_NUMBER: _ClassVar[int]
     SENTENCES_FIELD_NUMBER: _ClassVar[int]
+    SPAN_FIELD_NUMBER: _ClassVar[int]
     prediction: Prediction
     target: str
     against: str
@@ -457,7 +484,8 @@ class ExplainResponse(_message.Message):
     markup: Markup
     absolute_total: float
     sentences: _containers.RepeatedCompositeFieldContainer[Word]
-    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., absolute_total: _Optional[float] = ..., sentences: _Optional[_Iterable[_Union[Word, _Mapping]]] = ...) -> None: ...
+    span: int
+    def __init__(self, prediction: _Optional[_Union[Prediction, _Mapping]] = ..., target: _Optional[str] = ..., against: _Optional[str] = ..., baseline: _Optional[_Union[Baseline, str]] = ..., rule: _Optional[_Union[Rule, str]] = ..., precision: _Optional[_Union[Precision, str]] = ..., input_score: _Optional[float] = ..., baseline_score: _Optional[float] = ..., special_score: _Optional[float] = ..., delta: _Optional[float] = ..., evaluations: _Optional[int] = ..., passes: _Optional[int] = ..., tokens: _Optional[_Iterable[_Union[Token, _Mapping]]] = ..., words: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., tolerance: _Optional[float] = ..., error_estimate: _Optional[float] = ..., converged: bool = ..., markup: _Optional[_Union[Markup, _Mapping]] = ..., absolute_total: _Optional[float] = ..., sentences: _Optional[_Iterable[_Union[Word, _Mapping]]] = ..., span: _Optional[int] = ...) -> None: ...
 
 class ExplainManyRequest(_message.Message):
     __slots__ = ("request", "inputs")

@@ -37,6 +37,7 @@ from igserve.runtime.scheduling.forecast import TokenForecast
 from igserve.runtime.scheduling.row_cost import USUAL_LENGTH, RowCost
 from igserve.runtime.scheduling.scheduler import Lane, Rows
 from igserve.runtime.settings import Settings
+from igserve.runtime.tasks.choice import with_one_row_of_logits
 from igserve.v1 import explainer_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -192,5 +193,6 @@ class ServedModel:
         return (time.perf_counter() - started) / (rows * len(window))
 
     def _differentiate(self, lane: GradientLane, window: Window, rows: int) -> None:
+        window = with_one_row_of_logits(window, self.manifest)
         path = IntegrationPath(window, window, np.ones(len(self.manifest.labels)), share=1)
         lane.compute([Rows(Points(path, np.ones(rows)), rows, len(window))])

@@ -89,4 +89,7 @@ def _in_lists(todo: Iterable[Item], most: int) -> Iterator[list[Item]]:
 
 def _share_a_list(items: list[Item]) -> bool:
     characters = sum(len(cell) for item in items for cell in item.cells.values())
-    return characters <= _CHARACTERS_IN_A_LIST and len({(item.target, item.against) for item in items}) == 1
+    return (
+        characters <= _CHARACTERS_IN_A_LIST
+        and len({(item.target, item.against, item.span_index) for item in items}) == 1
+    )

@@ -9,10 +9,12 @@ from igserve.cli.terminal import excerpt
 
 Chosen = Mapping[str, str]  # by --columns: a role's column, or "" for none
 HAS_LABEL = "has "  # before a label, it makes the role of that label's column of 0 and 1
+FIELDS = "fields"  # the column of labels that holds the values of a page's fields
 
 _NAMES = {
     "text": ("text", "premise", "sentence1", "sentence"),
     "pair": ("pair", "text_pair", "hypothesis", "sentence2"),
+    "tokens": (),
     "html": ("html",),
     "file": ("file",),
     "charset": ("charset",),
@@ -20,6 +22,7 @@ _NAMES = {
     "id": ("id",),
     "target": ("target",),
     "against": ("against",),
+    "span_index": ("span_index",),
 }
 _ROLE_OF = {name: role for role, names in _NAMES.items() for name in names}
 # GLUE's QNLI, QQP, MRPC and STS-B: text, pair and label. These names count only beside each other.
@@ -29,9 +32,10 @@ _LAYOUTS = (
     ("#1 string", "#2 string", "quality"),
     ("sentence1", "sentence2", "score"),
 )
-_INPUT_ROLES = {"text", "html", "file"}
+_INPUT_ROLES = {"text", "tokens", "html", "file"}
 _FIRSTS_OF_PAIRS = "premise", "sentence1"
 _LIKE_SECONDS_OF_PAIRS = *_NAMES["pair"], "text2", "text_b"
+_TAGS = "ner_tags", "tags"
 _COLUMNS_LISTED = 30
 
 
@@ -91,8 +95,14 @@ def _roles(names: Sequence[str], chosen: Chosen) -> list[str | None]:
     for text, pair, label in _LAYOUTS:
         if text in plain and pair in plain:
             role_of |= {text: "text", pair: "pair"} | ({} if set(_NAMES["label"]) & set(plain) else {label: "label"})
-    if "label" not in map(role_of.get, plain):
-        role_of["labels"] = "label"
+    has_input = _INPUT_ROLES.intersection([*map(role_of.get, plain), *(role for role in chosen if chosen[role])])
+    if chosen.get("tokens") or ("tokens" in plain and ("ner_tags" in plain or not has_input)):  # else it may be a count
+        role_of = {name: role for name, role in role_of.items() if role not in ("text", "pair")} | {"tokens": "tokens"}
+        if tags := next((name for name in _TAGS if name in plain), None):
+            role_of = {name: role for name, role in role_of.items() if role != "label"} | {tags: "label"}
+    for name in "labels", FIELDS:
+        if "label" not in map(role_of.get, plain):
+            role_of[name] = "label"
     role_of = {name: role for name, role in role_of.items() if role not in chosen}
     role_of |= {_plain(column): role for role, column in chosen.items() if column}
     return [role_of.get(name) for name in plain]

@@ -60,8 +60,10 @@ def run(arguments: argparse.Namespace) -> int:
             labels, task_name = probe.labels, probe.task
         if (task := TASKS.get(task_name or "")) is None:
             raise CommandError("the server and this command are of different releases: upgrade the older one")
+        if a.faithfulness and task_name == "token_labels":
+            raise CommandError("--faithfulness needs a probability for the whole input, and this model labels tokens")
         known = labels if task_name == "multi_label" else []
-        data = LabelledData(a.data, flags.format_of(a), a.label_columns, known)
+        data = LabelledData(a.data, flags.format_of(a), a.label_columns, a.tags, known)
         evaluation = _Evaluation(a, client, data, task, labels)
         summary = evaluation.score()
         try:  # the figures are shown, whatever becomes of the rest
@@ -120,7 +122,7 @@ class _Evaluation:
                 for place, item in self._answered():
                     if mistake := self._mistakes.get(place):
                         row = {"id": item.id, **item.cells, "label": self._meanings[str(item.label)]}
-                        print(json.dumps(row | mistake._asdict()), file=file)
+                        print(json.dumps(row | mistake._asdict(), default=vars), file=file)
         except OSError as error:
             complain(f"cannot write {path}: {error.strerror}; --misclassified names another place")
             return None

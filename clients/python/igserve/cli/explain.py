@@ -25,6 +25,9 @@ def add_arguments(parser: Parser) -> None:
     parser.add_argument("--top-k", type=flags.count, metavar="K", help="how many of the strongest to print")
     parser.add_argument("--target", metavar="LABEL", help="default: the predicted label")
     parser.add_argument("--against", metavar="LABEL", help="explain the target's lead over this label")
+    parser.add_argument(
+        "--span", type=flags.index, metavar="N", help="of token labels, as predict lists it (default: 0)"
+    )
     parser.add_argument("--hold", choices=enums.names(pb.Hold).values(), help="keep that side in the baseline")
     parser.add_argument("--baseline", choices=enums.names(pb.Baseline).values(), help="default: mask")
     flags.add_task_flags(parser)
@@ -54,9 +57,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _options(a: argparse.Namespace, item: Item) -> ExplainOptions:
+    if item.span_index and not item.span_index.isdecimal():
+        raise CommandError(f"its span_index is {item.span_index!r}, and not a whole number from 0 up")
     return ExplainOptions(
         target=item.target or a.target,
         against=item.against or a.against,
+        span=int(item.span_index) if item.span_index else a.span,
         hold=a.hold,
         baseline=a.baseline,
         tolerance=a.tolerance,

@@ -12,6 +12,7 @@ from igserve.cli.terminal import excerpt, show, show_table
 from igserve.client import IgserveError, Prediction
 from igserve.client.decoding import decode
 from igserve.client.inputs import to_message
+from igserve.tags import OUTSIDE
 from igserve.v1 import explainer_pb2 as pb
 
 if TYPE_CHECKING:
@@ -29,6 +30,9 @@ def add_arguments(parser: Parser) -> None:
     )
     parser.add_argument("--task", choices=TASKS, help="what the outputs mean (default: as the checkpoint says)")
     parser.add_argument("--threshold", type=float, metavar="P", help="that a multi-label model's labels must pass")
+    parser.add_argument(
+        "--span-unit", choices=("word", "node"), help="what a model that labels tokens tags (default for pages: node)"
+    )
     parser.add_argument("--check", nargs="+", default=[], type=Path, metavar="FILE", help="pages, JSON Lines or CSV")
     parser.add_argument("--nodes", choices=("all", "visible"), help="which text of a page the model reads")
     parser.add_argument("--max-length", type=flags.count, metavar="N", help="tokens in a window")
@@ -56,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
 
         quieten_transformers()
         a = arguments
-        policy = Policy(a.nodes, a.max_length, a.max_windows, a.truncation_side, a.task, a.threshold)
+        policy = Policy(a.nodes, a.max_length, a.max_windows, a.truncation_side, a.task, a.threshold, a.span_unit)
         overrides = Overrides(arguments.tokenizer_from, arguments.token_types, arguments.ignore_custom)
         samples = [Sample(*check) for check in checks]
         exported = export(
@@ -107,9 +111,17 @@ def _show_summary(exported: "Exported", out: Path) -> None:
         named = " and ".join(steps.poolings) + " pooling", *steps.after_pooling
         show(f"With --level input, it embeds as sentence-transformers does: {', '.join(named)}.")
     if not manifest.labels:
-        show("The checkpoint has no sequence classifier: fine-tune it before you predict or explain.")
+        show("The checkpoint has no classifier: fine-tune it before you predict or explain.")
         return
     unnamed = "; name them with --labels" if manifest.labels[:2] == ("LABEL_0", "LABEL_1") else ""
-    show(f"Task: {manifest.task}", f"Labels, in order: {', '.join(manifest.labels)}{unnamed}", "")
-    rows = [(decode(Prediction, each).answer(), excerpt(name, 90)) for name, each in exported.predictions.items()]
+    task = str(manifest.task)
+    if task == "token_labels":
+        task += f", for each {manifest.span_unit}"
+        unnamed = "" if OUTSIDE in manifest.labels else f"; with --labels, name {OUTSIDE} the one that marks no span"
+    show(f"Task: {task}", f"Labels, in order: {', '.join(manifest.labels)}{unnamed}", "")
+    rows = [(_answer(decode(Prediction, each)), excerpt(name, 90)) for name, each in exported.predictions.items()]
     show_table(("prediction", "sample"), rows)
+
+
+def _answer(prediction: Prediction) -> str:
+    return excerpt(", ".join(f"{span.label} {span.quoted()}" for span in prediction.spans), 70) or prediction.answer()

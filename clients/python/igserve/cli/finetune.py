@@ -15,6 +15,7 @@ from igserve.cli.views import left_out
 from igserve.client import Coverage, IgserveError
 from igserve.client.decoding import decode
 from igserve.client.inputs import to_message
+from igserve.client.true_spans import TrueSpans
 
 if TYPE_CHECKING:
     from igserve.export.finetuning.base import Base
@@ -32,7 +33,7 @@ def add_arguments(parser: Parser) -> None:
     dev = parser.add_mutually_exclusive_group().add_argument
     dev("--dev", type=Path, metavar="PATH", help="the epoch that does best on this is kept (default: the last)")
     dev("--dev-share", type=_share, metavar="SHARE", help="of the training inputs, to split off as the dev set")
-    add("--task", choices=TASKS, help="default: multi_label for lists, score for decimal numbers, else single_label")
+    add("--task", choices=TASKS, help="default: as the labels suggest")
     add("--out", required=True, type=Path, metavar="DIR", help="the same command resumes a run that was stopped")
     add("--epochs", type=count, default=3, metavar="N", help="default: %(default)s")
     add("--batch-size", type=count, metavar="N", help=f"default: {_PAGE_BATCH} for pages, and else {_TEXT_BATCH}")
@@ -56,8 +57,8 @@ def add_arguments(parser: Parser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     a = arguments
-    training = LabelledData(a.train, flags.format_of(a), a.label_columns)
-    dev = LabelledData(a.dev, flags.format_of(a), a.label_columns) if a.dev else None
+    training = LabelledData(a.train, flags.format_of(a), a.label_columns, a.tags)
+    dev = LabelledData(a.dev, flags.format_of(a), a.label_columns, a.tags) if a.dev else None
     task = a.task or ("single_label" if a.literal_labels else training.likely_task())
     with using_runtime("finetune"):
         from igserve.export.checkpoint import quieten_transformers
@@ -72,7 +73,8 @@ def run(arguments: argparse.Namespace) -> int:
         quieten_transformers()
         workspace = Workspace(a.out)
         policy = Policy(a.nodes, a.max_length, truncation_side=a.truncation_side)
-        base = Base(a.base, policy, a.seed, Overrides(a.tokenizer_from, a.token_types, a.ignore_custom))
+        overrides = Overrides(a.tokenizer_from, a.token_types, a.ignore_custom)
+        base = Base(a.base, policy, a.seed, overrides, labels_tokens=task == "token_labels")
         show(f"Task: {task}{'' if a.task else ', as the labels suggest; --task names another'}")
         meanings_of = TASKS[task].meanings_to_learn
         corpus = _read(
@@ -104,23 +106,32 @@ def run(arguments: argparse.Namespace) -> int:
 def _read(data: LabelledData, meanings: Meanings, base: "Base") -> "Corpus":
     """A bad input gets a complaint, and the rest go on."""
     from igserve.export.finetuning.corpus import Corpus
+    from igserve.export.finetuning.labels import classes_in
     from igserve.runtime.errors import RefusalError
 
     if (kind := "pages" if base.reads_pages else "texts") not in data.kinds:
         raise CommandError(f"{base.source} reads {kind}, and {data.path} has none")
     corpus, (count, unlabelled) = Corpus(base.reader), data.counts(meanings)
+    not_found = 0
     with ProgressBar("Reading", count) as bar:
         for item in data.labelled(meanings):
             try:
                 loaded, label = item.load_labelled()
-                item.note_decoding(decode(Coverage, corpus.add(to_message(loaded), meanings[label])))
+                item.note_decoding(decode(Coverage, corpus.add(to_message(loaded), meaning := meanings[label])))
+                if isinstance(meaning, TrueSpans):
+                    missing = meaning.missing_from({*classes_in(corpus.examples[-1].label)})
+                    for value in missing:
+                        complain(f"{item.id}: could not find {excerpt(value, _LABELS_WIDTH)}")
+                    not_found += len(missing)
             except (CommandError, IgserveError, RefusalError) as error:
                 complain(f"{item.id}: {error}")
             bar.advance(1)
     if not (read := len(corpus.examples)):
         raise CommandError(f"none of the inputs in {data.path} could be read")
-    labels = ", ".join(f"{number:,} {label}" for label, number in corpus.label_counts().items()) or "scores"
+    labels = ", ".join(f"{number:,} {label}" for label, number in corpus.label_counts().items()) or "no classes"
     show(f"{data.path}: {read:,} inputs ({excerpt(labels, _LABELS_WIDTH)}){left_out(unlabelled, count - read)}")
+    if not_found:
+        show(f"  {not_found:,} values could not be found in their inputs, which train as if they had none.")
     _show_fit(corpus, base)
     if (unknown := corpus.share_of(base.unknown_token)) > _MOST_UNKNOWN:
         complain(f"{unknown:.0%} of the tokens are unknown to the tokenizer; choose a --base made for this language")

@@ -49,6 +49,9 @@ def add_label_flags(parser: Parser) -> None:
     parser.add_argument(
         "--label-columns", type=names, default=[], metavar="A,B,C", help="a column of 0 and 1 for each label"
     )
+    parser.add_argument(
+        "--tags", type=names, default=[], metavar="O,B-PER,…", help="the names of numbered tags, from 0"
+    )
 
 
 def add_rule_flags(parser: Parser) -> None:
@@ -82,6 +85,12 @@ def add_checkpoint_flags(parser: Parser) -> None:
 def count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)
+
+
+def index(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 up")
     return int(text)
 
 

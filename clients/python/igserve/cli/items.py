@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from igserve.cli import columns, flags, label_cells
+from igserve.cli import columns, flags, label_cells, span_cells
 from igserve.cli.errors import CommandError
 from igserve.cli.files import read_bytes
 from igserve.cli.folders import files_in, is_page_file, is_text_file, pages_in, texts_in
@@ -30,6 +30,7 @@ class Item:
     label: str | None = None
     problem: str | None = None
     source: Path | None = None  # of a text that is a whole file
+    span_index: str | None = None
 
     @property
     def is_page(self) -> bool:
@@ -65,7 +66,7 @@ class RowItems:
     def __init__(self, path: Path, given: Format, file: TextFile | None = None) -> None:
         self._path, self._charset, self._rows = path, given.charset, open_rows(file or TextFile(path), given)
         self._folder = Path() if path == _STANDARD_INPUT else path.parent
-        self.names = self._rows.names
+        self.names, self.places = self._rows.names, self._rows.places
         complain(f"{path}: {columns.describe(self.names, self._rows.places)}")
 
     def __iter__(self) -> Iterator[Item]:
@@ -76,7 +77,13 @@ class RowItems:
             target, against, label = (given[n].strip() if n in given else None for n in ("target", "against", "label"))
             if marked := [role for role in self._rows.places if role.startswith(columns.HAS_LABEL) and not problem]:
                 label, problem = _marked_labels({role: given.get(role, "") for role in marked})
-            yield Item(given.get("id") or f"{self._path}:{line}", cells, target, against, label, problem)
+            if "tokens" in given:
+                try:
+                    cells["text"], label = span_cells.text_and_label(given["tokens"], label)
+                except CommandError as error:
+                    label, problem = None, str(error)
+            name = given.get("id") or f"{self._path}:{line}"
+            yield Item(name, cells, target, against, label, problem, span_index=given.get("span_index"))
 
     def __len__(self) -> int:
         return sum(1 for _ in self._rows)

@@ -5,25 +5,29 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 
-from igserve.cli import columns, items, label_cells
+from igserve.cli import columns, items, label_cells, span_cells
 from igserve.cli.errors import CommandError
 from igserve.cli.items import Item
 from igserve.cli.label_cells import WHOLE_NUMBER, key, tidy
 from igserve.cli.rows import Format, open_rows
 from igserve.cli.terminal import complain, excerpt
 from igserve.cli.text_file import TextFile
+from igserve.client.true_spans import TrueSpans
+from igserve.tags import kinds_of
 
 _NO_LABEL = "", "-", "-1"  # SNLI marks a pair that its annotators split on with "-", and its copy on the hub with -1
 _ROWS_NAMED = 3
 
-# By the labels as the data spells them: a class, several, or a score. Those that mean "unlabelled" are absent.
-Meanings = Mapping[str, str | tuple[str, ...] | float]
+# By the labels as the data spells them: a class, several, a score, or spans. Those that mean "unlabelled" are absent.
+Meanings = Mapping[str, str | tuple[str, ...] | float | TrueSpans]
 
 
 class LabelledData:
-    def __init__(self, path: Path, given: Format, label_columns: Sequence[str] = (), known: Sequence[str] = ()) -> None:
+    def __init__(
+        self, path: Path, given: Format, label_columns: Sequence[str], tags: Sequence[str], known: Sequence[str] = ()
+    ) -> None:
         """A file with no label column may have one of 0 and 1 for each of the `known` labels."""
-        self.path = path
+        self.path, self._tags = path, tags
         self.declared: list[str] = []  # the labels that have a column or a place of their own, used or not
         self._unlabelled_lists = ("-", "-1", "") if path.is_dir() else ("-", "-1")
         self._items: items.Items
@@ -50,6 +54,10 @@ class LabelledData:
             raise CommandError(cause + "pages and texts need a folder for each label")
 
     def likely_task(self) -> str:
+        if isinstance(rows := self._items, items.RowItems) and (
+            "tokens" in rows.places or key(rows.names[rows.places.get("label", 0)]) == columns.FIELDS
+        ):
+            return "token_labels"
         labels = [tidy(label) for label in self._first_ids if label not in ("", "-")]
         if all(label_cells.is_list(label) or label == "-1" for label in labels):
             return "multi_label"
@@ -96,6 +104,24 @@ class LabelledData:
         if odd := [label for label, score in scores.items() if score is None]:
             raise CommandError(f"{self.path} has labels that are not scores, at {self._rows_with(odd)}")
         return {label: score or 0.0 for label, score in scores.items()}
+
+    def spans_of_model(self, labels: Sequence[str]) -> dict[str, TrueSpans]:
+        meanings, kinds = self.spans(), kinds_of(labels)
+        for cell, spans in meanings.items():
+            if unknown := [label for label in spans.labels() if label not in kinds]:
+                row = self._first_ids[cell][0]
+                raise CommandError(f"{row}: unknown label {unknown[0]!r}; the model's are {', '.join(kinds)}")
+        return meanings
+
+    def spans(self) -> dict[str, TrueSpans]:
+        meanings = {}
+        for cell, rows in self._first_ids.items():
+            try:
+                if cell not in _NO_LABEL:
+                    meanings[cell] = span_cells.true_spans(cell, self._tags)
+            except CommandError as error:
+                raise CommandError(f"{rows[0]}: {error}") from error
+        return meanings
 
     def labelled(self, meanings: Meanings) -> Iterator[Item]:
         """A row that lacks even an empty label is among them, to fail."""

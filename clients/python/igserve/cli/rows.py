@@ -1,4 +1,4 @@
-"""JSON Lines and tables, as a stream of rows whose cells are named by their roles."""
+"""JSON Lines, tables and CoNLL files, as a stream of rows whose cells are named by their roles."""
 
 import json
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from igserve.cli import columns
+from igserve.cli import columns, conll
 from igserve.cli.errors import CommandError
 from igserve.cli.tables import Table
 from igserve.cli.text_file import UNDECODABLE, TextFile
@@ -45,7 +45,8 @@ def open_rows(file: TextFile, given: Format) -> Rows:
     is_json = ".jsonl" in path.name.lower() or start.startswith("{")
     if not is_json:
         file.allow_code_pages(given.charset)
-    rows: Rows = _JsonRows(file, given.columns) if is_json else _TableRows(file, given)
+    kind = _JsonRows if is_json else _ConllRows if conll.starts(file, given.columns) else _TableRows
+    rows: Rows = kind(file, given)
     if not any(rows):
         raise CommandError(f"{path} has no rows")
     return rows
@@ -67,6 +68,16 @@ class _TableRows:
                 yield _decoded_row(line, {role: cells[at].strip() for role, at in self.places.items()}, self._encoding)
 
 
+class _ConllRows:
+    def __init__(self, file: TextFile, given: Format) -> None:
+        self._file, self.names, self.places = file, ["first", "last"], {"tokens": 0, "label": 1}
+
+    def __iter__(self) -> Iterator[Row]:
+        for line, tokens, tags in conll.sentences(self._file):
+            cells = {"tokens": json.dumps(tokens, ensure_ascii=False), "label": json.dumps(tags, ensure_ascii=False)}
+            yield _decoded_row(line, cells, self._file.encoding)
+
+
 class _Object(dict[str, Any]):
     """A JSON object that remembers a key which it has twice."""
 
@@ -78,8 +89,8 @@ class _Object(dict[str, Any]):
 class _JsonRows:
     """Each row's keys are its columns. The first rows say whether the file is one of pairs."""
 
-    def __init__(self, file: TextFile, chosen: columns.Chosen) -> None:
-        self._file = file
+    def __init__(self, file: TextFile, given: Format) -> None:
+        self._file, chosen = file, given.columns
         self._decode = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=_Object).decode
         self._places_of = lru_cache(partial(columns.assign, chosen=chosen))
         sampled = {
@@ -128,7 +139,7 @@ class _JsonRows:
 
 
 def _takes_any_value(role: str) -> bool:
-    return role in ("id", "label") or role.startswith(columns.HAS_LABEL)
+    return role in ("id", "label", "tokens") or role.startswith(columns.HAS_LABEL)
 
 
 def _assign(path: Path, names: list[str], chosen: columns.Chosen) -> dict[str, int]:

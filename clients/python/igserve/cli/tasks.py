@@ -31,4 +31,7 @@ TASKS = {
     "score": Task(
         LabelledData.scores_of_model, lambda data, *_: data.scores(), metrics.ScoreTally, metric_views.show_score
     ),
+    "token_labels": Task(
+        LabelledData.spans_of_model, lambda data, *_: data.spans(), metrics.SpanTally, metric_views.show_multi_label
+    ),
 }

@@ -19,7 +19,7 @@ _LABELS_SHOWN = 8
 _MOST_COMPARED = 512
 
 
-def show_prediction(prediction: Prediction) -> None:
+def show_prediction(prediction: Prediction, only_span: int | None = None) -> None:
     answer, rest = _answer_and_rest(prediction)
     show(styled(answer, "bold") + styled(f"  ({', '.join(rest)})" if rest else "", "not bold"))
     coverage = prediction.coverage
@@ -27,11 +27,18 @@ def show_prediction(prediction: Prediction) -> None:
         show(coverage.summary())
     if note := prediction.windows_note():
         show(note)
+    rows = [
+        (str(index), s.label, f"{s.probability:.1%}", excerpt(s.text, _TEXT_WIDTH), s.xpath or f"{s.start}-{s.end}")
+        for index, s in enumerate(prediction.spans)
+        if only_span in (None, index)
+    ]
+    if rows:
+        show_table(("span", "label", "probability", "text", "place"), rows)
 
 
 def show_explanation(explanation: Explanation, top_k: int | None) -> None:
     e = explanation
-    show_prediction(e.prediction)
+    show_prediction(e.prediction, e.span)
     special = f", special tokens {e.special_score:+.3f}" if e.special_score else ""
     evaluations = f"{e.evaluations} evaluation{'s' * (e.evaluations != 1)} ({e.precision})"
     show(
@@ -131,7 +138,7 @@ def left_out(unlabelled: int, failed: int) -> str:
 
 
 def _answer_and_rest(p: Prediction) -> tuple[str, list[str]]:
-    if p.task == "score":
+    if p.task in ("score", "token_labels"):
         return p.answer(), [f"{p.activation} {probability:.1%}" for probability in p.probabilities]
     rows = sorted(zip(p.logits, p.labels, p.probabilities, strict=True), key=lambda row: -row[0])
     count = len(p.chosen) if p.task == "multi_label" else 1

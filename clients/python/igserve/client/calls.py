@@ -50,6 +50,7 @@ class InspectOptions(Options, total=False):
 class ExplainOptions(InspectOptions, PredictOptions, total=False):
     target: str | None
     against: str | None
+    span: int | None
     hold: str | None
     baseline: str | None
     tolerance: float | None

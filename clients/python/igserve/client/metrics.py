@@ -8,6 +8,8 @@ from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from igserve.client.results import Prediction
+from igserve.client.true_spans import TrueSpans
+from igserve.tags import kinds_of
 
 
 class Mistake(NamedTuple):
@@ -15,6 +17,7 @@ class Mistake(NamedTuple):
 
     target: str | None
     against: str | None = None
+    span_index: int | None = None
 
 
 class Tally(Protocol):
@@ -28,11 +31,11 @@ class _LabelCounts:
         self._labels, self._right, self._inputs = labels, 0, 0
         self._true, self._predicted, self._both = Counter[str](), Counter[str](), Counter[str]()
 
-    def _count(self, true: Collection[str], predicted: Collection[str]) -> None:
+    def _count(self, true: Collection[str], predicted: Collection[str], both: Collection[str]) -> None:
         self._true.update(true)
         self._predicted.update(predicted)
-        self._both.update({*true} & {*predicted})
-        self._right += {*true} == {*predicted}
+        self._both.update(both)
+        self._right += len(true) == len(predicted) == len(both)
         self._inputs += 1
 
     def summary(self) -> dict[str, Any]:
@@ -57,7 +60,7 @@ class SingleLabelTally(_LabelCounts):
         self._confusion = Counter[tuple[str, str]]()
 
     def add(self, true: str, prediction: Prediction) -> Mistake | None:
-        self._count([true], [predicted := str(prediction.label)])
+        self._count([true], [predicted := str(prediction.label)], {true} & {predicted})
         self._confusion[true, predicted] += 1
         return None if predicted == true else Mistake(predicted, true)
 
@@ -70,9 +73,21 @@ class MultiLabelTally(_LabelCounts):
     """An input is right if all of its labels are."""
 
     def add(self, true: Collection[str], prediction: Prediction) -> Mistake | None:
-        self._count(true, prediction.chosen)
+        self._count(true, prediction.chosen, {*true} & {*prediction.chosen})
         wrong = [label for label in (*prediction.chosen, *true) if (label in true) != (label in prediction.chosen)]
         return Mistake(wrong[0]) if wrong else None
+
+
+class SpanTally(_LabelCounts):
+    """It counts spans, or fields. Only a span that was predicted can be explained, so a miss alone is no `Mistake`."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        super().__init__(kinds_of(labels))
+
+    def add(self, true: TrueSpans, prediction: Prediction) -> Mistake | None:
+        (right, wrong), spans = true.judge(prediction.spans), prediction.spans
+        self._count(true.labels(), [spans[i].label for i in right + wrong], [spans[i].label for i in right])
+        return Mistake(spans[wrong[0]].label, span_index=wrong[0]) if wrong else None
 
 
 class ScoreTally:

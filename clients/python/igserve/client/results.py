@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 _LABELS_LISTED = 8
+_QUOTED_CHARACTERS = 60
 _SMALLEST_CHANGE = 0.1  # in logits
 _SMALLEST_NET_SHARE = 0.05  # of the scores' absolute sum; below it they nearly all cancel
 
@@ -138,6 +139,25 @@ class Markup:
 
 
 @dataclass(frozen=True, slots=True)
+class Span:
+    label: str
+    text: str
+    start: int
+    end: int
+    probability: float
+    node: int | None = None
+    xpath: str | None = None
+    side: int = 0
+
+    def quoted(self) -> str:
+        return f"“{self.text[:_QUOTED_CHARACTERS]}{'…' * (len(self.text) > _QUOTED_CHARACTERS)}”"
+
+    def covers(self, word: Word) -> bool:
+        part = self.side if self.node is None else self.node
+        return word.part == part and word.start < self.end and self.start < word.end
+
+
+@dataclass(frozen=True, slots=True)
 class Prediction(Viewable):
     label: str | None
     labels: list[str]
@@ -151,6 +171,7 @@ class Prediction(Viewable):
     chosen: list[str] = field(default_factory=list)
     threshold: float | None = None
     score: float | None = None
+    spans: list[Span] = field(default_factory=list)
 
     def windows_note(self) -> str | None:
         """None unless they would give different labels."""
@@ -165,6 +186,9 @@ class Prediction(Viewable):
         if self.task == "score":
             names = self.labels if self.score is None else ["Score"]
             return ", ".join(f"{name} {logit:.6g}" for name, logit in zip(names, self.logits, strict=True))
+        if self.task == "token_labels":
+            counts = Counter(span.label for span in self.spans).most_common()
+            return ", ".join(f"{count:,} {label}" for label, count in counts) or "No spans"
         return str(self.label)
 
 
@@ -191,6 +215,10 @@ class Explanation(Viewable):
     markup: Markup | None
     absolute_total: float = 0
     sentences: list[Word] = field(default_factory=list)
+    span: int | None = None
+
+    def explained_span(self) -> Span | None:
+        return None if self.span is None else self.prediction.spans[self.span]
 
     def method_note(self) -> str:
         """How the scores were found, and how far to trust them as Integrated Gradients."""
@@ -200,8 +228,9 @@ class Explanation(Viewable):
 
     def subject(self) -> str:
         """What is explained, in words that follow "why"."""
-        if self.against:
-            return f"{self.target} rather than {self.against}"
+        about = f"{span.quoted()} is " if (span := self.explained_span()) else ""
+        if self.against or span:
+            return f"{about}{self.target}{f' rather than {self.against}' if self.against else ''}"
         if self.prediction.task == "multi_label" and self.target not in self.prediction.chosen:
             return f"{self.target}, which was not chosen"
         return self.target if self.prediction.score is None else "this score"

@@ -19,15 +19,18 @@ log = logging.getLogger(__name__)
 
 
 class Base:
-    def __init__(self, source: str, flags: Policy, seed: int, overrides: Overrides | None = None) -> None:
+    def __init__(
+        self, source: str, flags: Policy, seed: int, overrides: Overrides | None = None, labels_tokens: bool = False
+    ) -> None:
         if Path(source).is_file():
             raise ExportError(f"--base names a hub model or a folder, and {source} is a file")
         hf.set_seed(seed)  # a missing head is drawn at random
         self.source = source
-        self._checkpoint = load_checkpoint(source, None, (), overrides or Overrides())
+        self._checkpoint = load_checkpoint(source, None, (), overrides or Overrides(), labels_tokens)
         self.model, self.labels = self._checkpoint.model, self._checkpoint.labels
         self.reads_pages = self.model.config.model_type == "markuplm"
         policy = replace(flags, nodes=flags.nodes or "visible") if self.reads_pages else flags
+        policy = replace(policy, span_unit="word") if labels_tokens else policy
         self.model.config.igserve = {}  # the base's own policy was for its own data
         manifest = describe(self._checkpoint, encoder_of(self._checkpoint), policy_in_force(self.model.config, policy))
         self.reader, self.task = reader_of(self._checkpoint, manifest), manifest.task

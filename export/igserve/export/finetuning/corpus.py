@@ -5,18 +5,23 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from igserve.export.errors import ExportError
-from igserve.export.finetuning.objectives import Label, classes_in
+from igserve.export.finetuning.labels import Label, OfWholeInput, Spans, Tagging, classes_in
 from igserve.runtime.arrays import Floats
 from igserve.runtime.inputs.reader import Reader, cutting_pairs
 from igserve.runtime.inputs.window import Window
+from igserve.tags import OUTSIDE
 from igserve.v1 import explainer_pb2 as pb
+
+_CHANCE_WITH_A_SPAN = 5.0  # against a window without one, as most of a page's are
 
 
 class Example(NamedTuple):
     label: Label
     windows: list[Window]
-    shares: Floats  # each window's weight in the input's logits
+    shares: Floats  # each window's weight in the input's logits, and its chance to be drawn
     digest: bytes  # of the input
 
 
@@ -26,10 +31,13 @@ class Corpus:
         self.examples: list[Example] = []
         self.tokens = self.tokens_past_one_window = self.inputs_past_one_window = 0
 
-    def add(self, item: pb.Input, label: Label) -> pb.Coverage:
+    def add(self, item: pb.Input, label: OfWholeInput | Spans) -> pb.Coverage:
         reading = self._reader.read(item, cutting_pairs(item))
         digest = hashlib.sha256(item.SerializeToString()).digest()
-        self.examples.append(Example(label, reading.windows, reading.window_shares, digest))
+        if isinstance(label, Spans):
+            self.examples.append(_tagged(Tagging.of(reading, label), digest))
+        else:
+            self.examples.append(Example(label, reading.windows, reading.window_shares, digest))
         tokens = reading.coverage.tokens_total - reading.coverage.tokens_outside_elements
         excess = tokens - int(reading.windows[0].is_content.sum())
         self.tokens += tokens
@@ -44,6 +52,13 @@ class Corpus:
         """Among the tokens that the model reads."""
         contents = [window.ids[window.is_content] for example in self.examples for window in example.windows]
         return sum(int((ids == token).sum()) for ids in contents) / sum(map(len, contents))
+
+
+def _tagged(tagging: Tagging, digest: bytes) -> Example:
+    layout = tagging.layout
+    has_span = [{*tagging.tags[layout.units_in(index)]} - {OUTSIDE} for index in range(len(layout.windows))]
+    chances = np.array([_CHANCE_WITH_A_SPAN if each else 1.0 for each in has_span])
+    return Example(tagging, layout.windows, chances / chances.sum(), digest)
 
 
 def digest_of(examples: Sequence[Example]) -> str:

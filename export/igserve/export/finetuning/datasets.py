@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import Dataset
 
 from igserve.export.finetuning.corpus import Example
-from igserve.export.finetuning.objectives import Objective
+from igserve.export.finetuning.objectives import NO_TARGET, Objective
 from igserve.runtime.inputs.window import ID_NAMES, Window, pad
 
 _BATCHES_SORTED_TOGETHER = 50  # more would pad a little less, and mix the data less
@@ -33,18 +34,25 @@ class Rows(Dataset[Row]):
 class TrainingRows(Rows):
     """An epoch's draw and order follow from the seed alone, so a resumed run goes on exactly where it stopped."""
 
-    def __init__(self, examples: Sequence[Example], targets: Any, windows_per_input: int, batch_size: int, seed: int):
+    def __init__(
+        self,
+        examples: Sequence[Example],
+        targets: Sequence[list[Any]],
+        windows_per_input: int,
+        batch_size: int,
+        seed: int,
+    ) -> None:
         self._examples = list(zip(examples, targets, strict=True))
         self._windows_per_input, self._batch_size, self._seed = windows_per_input, batch_size, seed
         self.draw(0)
 
     def draw(self, epoch: int) -> None:
-        """However long, a page gives only so many windows, and each is as likely as its share of the page."""
+        """However long, a page gives only so many windows, and each is as likely as its share."""
         random, size, count = np.random.default_rng([self._seed, epoch]), self._batch_size, self._windows_per_input
         rows = []
-        for (_, windows, shares, _), target in self._examples:
+        for (_, windows, shares, _), targets in self._examples:
             drawn = random.choice(len(windows), count, replace=False, p=shares) if len(windows) > count else None
-            rows += [Row(windows[index], target) for index in (range(len(windows)) if drawn is None else drawn)]
+            rows += [Row(windows[index], targets[index]) for index in (range(len(windows)) if drawn is None else drawn)]
         order = random.permutation(len(rows))
         lengths = np.array([len(rows[index].window) for index in order])
         order = order[np.lexsort((lengths, np.arange(len(rows)) // (size * _BATCHES_SORTED_TOGETHER)))]
@@ -55,19 +63,16 @@ class TrainingRows(Rows):
 class DevRows(Rows):
     """Every window, since an input is scored as the server scores it."""
 
-    def __init__(self, examples: Sequence[Example], targets: Any, objective: Objective) -> None:
-        self.targets, self._objective = targets, objective
-        windows = [window for example in examples for window in example.windows]
-        order = np.argsort([len(window) for window in windows], kind="stable")
-        self._inputs = np.repeat(np.arange(len(examples)), [len(each.windows) for each in examples])[order]
-        self._shares = np.concatenate([example.shares for example in examples])[order]
-        self.rows = [Row(windows[index], targets[owner]) for index, owner in zip(order, self._inputs, strict=True)]
+    def __init__(self, examples: Sequence[Example], objective: Objective, outputs: Sequence[str]) -> None:
+        self._examples, self._objective, self._outputs = examples, objective, outputs
+        rows = [Row(*pair) for e in examples for pair in zip(e.windows, objective.targets(e, outputs), strict=True)]
+        self._order = np.argsort([len(row.window) for row in rows], kind="stable")
+        self.rows = [rows[index] for index in self._order]
 
     def score(self, outputs: Any) -> dict[str, float]:
-        by_window = outputs.predictions.reshape(len(self.rows), -1)
-        logits = np.zeros((len(self.targets), by_window.shape[1]))
-        np.add.at(logits, self._inputs, self._shares[:, None] * by_window)
-        return {"figure": self._objective.figure(logits, self.targets)}
+        ends = np.cumsum([len(example.windows) for example in self._examples])
+        logits = np.split(outputs.predictions[self._order.argsort()], ends[:-1])
+        return {"figure": self._objective.figure(self._examples, logits, self._outputs)}
 
 
 def collate(rows: Sequence[Row], has_token_types: bool) -> dict[str, Tensor]:
@@ -75,5 +80,8 @@ def collate(rows: Sequence[Row], has_token_types: bool) -> dict[str, Tensor]:
     arrays = dict(zip(ID_NAMES, ids, strict=False), attention_mask=attention_mask)
     if not has_token_types:
         del arrays["token_type_ids"]
-    labels = torch.from_numpy(np.array([row.target for row in rows]))
+    targets = [torch.as_tensor(row.target) for row in rows]
+    labels = (
+        pad_sequence(targets, batch_first=True, padding_value=NO_TARGET) if targets[0].ndim else torch.stack(targets)
+    )
     return {name: torch.from_numpy(array) for name, array in arrays.items()} | {"labels": labels}

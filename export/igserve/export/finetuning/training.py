@@ -11,7 +11,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import transformers as hf
 
@@ -64,11 +63,9 @@ def train(
     data = {"training_set": digest_of(examples), "dev_set": digest_of(dev)}
     settings = {"base": base.source, "policy": base.model.config.igserve} | data | asdict(recipe)
     scored = dev or random.Random(0).sample(examples, min(len(examples), _SAMPLE_SCORED))
-    targets, scored_targets = (
-        np.array([objective.target(e.label, labels) for e in each]) for each in (examples, scored)
-    )
+    targets = [objective.targets(example, labels) for example in examples]
     rows = TrainingRows(examples, targets, recipe.windows_per_page, recipe.batch_size, recipe.seed)
-    scored_rows = DevRows(scored, scored_targets, objective)
+    scored_rows = DevRows(scored, objective, labels)
     with (
         naming_write_failures(workspace.folder, "; make room, and repeat the command"),
         workspace.resuming(settings) as last,
@@ -85,7 +82,7 @@ def train(
         workspace.deliver(base.save)
     epoch = round(state.best_global_step / state.max_steps * recipe.epochs) if state.best_global_step else recipe.epochs
     result = f"{objective.in_words(figure)} on {'the dev set' if dev else f'{len(scored):,} of its training inputs'}"
-    if figure > (guessing := objective.figure_of_guessing(scored_targets)):
+    if figure > (guessing := objective.figure_of_guessing(scored, labels)):
         return Trained(labels, epoch, result, None)
     warning = f"that is no better than always guessing {objective.guess}, which gets {objective.in_words(guessing)}"
     return Trained(labels, epoch, result, warning)

@@ -14,7 +14,7 @@ class Target:
         for name in label, against:
             if name and name not in labels:
                 raise InvalidInputError(f"unknown label {name!r}; the labels are {', '.join(labels)}")
-        self._labels, self._label, self.against = labels, label, against
+        self._labels, self.named, self.against = labels, label, against
         self._check(label)
 
     def label(self, logits: Floats) -> str:
@@ -29,7 +29,7 @@ class Target:
         return weights
 
     def _choose(self, logits: Floats) -> str:
-        return self._label or self._labels[int(logits.argmax())]
+        return self.named or self._labels[int(logits.argmax())]
 
     def _check(self, label: str) -> str:
         if label and label == self.against:

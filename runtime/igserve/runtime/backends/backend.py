@@ -19,7 +19,8 @@ BACKENDS = ("onnx", "torchscript", "torch")
 
 
 class Backend(Protocol):
-    def logits(self, windows: Sequence[Window]) -> Sequence[Floats]: ...
+    def logits(self, windows: Sequence[Window]) -> Sequence[Floats]:
+        """(labels,) for each, or (length, labels) from a model that labels tokens."""
 
     def hidden_states(self, windows: Sequence[Window]) -> Sequence[Floats]:
         """The last layer's, (length, hidden) for each."""

@@ -19,15 +19,20 @@ class TorchBackend:
         self._model, self._depth, self._dtype = model, depth, dtype
 
     def logits(self, windows: Sequence[Window]) -> Sequence[Floats]:
-        return list(self._run(windows, None)[: len(windows)])
+        logits = self._run(windows, None)
+        return _by_window(logits, windows) if self._model.labels_tokens else list(logits[: len(windows)])
 
     def hidden_states(self, windows: Sequence[Window]) -> Sequence[Floats]:
-        return np.split(self._run(windows, self._depth), np.cumsum([len(window) for window in windows]))[:-1]
+        return _by_window(self._run(windows, self._depth), windows)
 
     def _run(self, windows: Sequence[Window], depth: int | None) -> Floats:
         tokens, xpaths = pack(windows)
         work = Pass(_forward, (depth, self._dtype), Block.runs(map(len, windows)), [tokens], [xpaths])
         return self._model.run(work)[0]
+
+
+def _by_window(packed: Floats, windows: Sequence[Window]) -> Sequence[Floats]:
+    return np.split(packed, np.cumsum([len(window) for window in windows]))[:-1]
 
 
 @torch.no_grad()

@@ -21,14 +21,14 @@ class PaddedBackend(ABC):
         return self._each(windows, "logits")
 
     def hidden_states(self, windows: Sequence[Window]) -> Sequence[Floats]:
-        padded = self._each(windows, "last_hidden_state")
-        return [states[: len(window)] for states, window in zip(padded, windows, strict=True)]
+        return self._each(windows, "last_hidden_state")
 
     def _each(self, windows: Sequence[Window], output: Output) -> list[Floats]:
         outputs: dict[int, Floats] = {}
         for batch in _batches(windows, self.max_padding_share):
             rows = self.run(*pad([windows[index] for index in batch]), windows[batch[0]].zeroed, output)
-            outputs.update(zip(batch, rows, strict=True))
+            for index, row in zip(batch, rows, strict=True):
+                outputs[index] = row[: len(windows[index])] if row.ndim == 2 else row
         return [outputs[index] for index in range(len(windows))]
 
 

@@ -8,7 +8,8 @@ FORMAT_VERSION = 3  # each format is a subset of the next
 NodePolicy = Literal["all", "visible"]
 Side = Literal["left", "right"]
 Activation = Literal["softmax", "sigmoid", "none"]
-TaskName = Literal["single_label", "multi_label", "score"]
+TaskName = Literal["single_label", "multi_label", "score", "token_labels"]
+SpanUnit = Literal["word", "node"]
 
 
 @dataclass(frozen=True)
@@ -18,9 +19,10 @@ class Architecture:
     hidden_size: int
     runs_in_transformers: bool = False  # or else in the packed encoder, which alone reads the last three
     ignores_padding: bool = True
+    labels_tokens: bool = False  # it gives logits for each token, and not for each row
     intermediate_size: int = 0
     layer_norm_eps: float = 0
-    head_activation: Literal["tanh", "relu"] | None = None  # None: the model has no classifier
+    head_activation: Literal["tanh", "relu"] | None = None  # None: the model has no sequence classifier
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class Manifest:
     inputs: InputFormat
     task: TaskName = "single_label"
     threshold: float = 0.5  # of a multi-label model
+    span_unit: SpanUnit = "word"  # of token labels: what gets one tag, which is that of its first token
     sentence: SentenceSteps | None = None
     fusions: dict[str, int] = field(default_factory=dict)  # fused operators in the `encode` graph
     parity: dict[str, float] = field(default_factory=dict)  # the largest differences from transformers

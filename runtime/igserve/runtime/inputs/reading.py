@@ -29,11 +29,6 @@ class Reading:
     markup: pb.Markup | None = None
     with_hypotheses: list[Window] = field(default_factory=list)  # the text, as the only content, before each of them
 
-    @property
-    def rows(self) -> list[Window]:
-        """What a prediction runs."""
-        return self.with_hypotheses or self.windows
-
     def of_window(self, index: int) -> Self:
         """Only the tokens are narrowed: fragments and nodes keep their numbers."""
         counts = [int(window.is_content.sum()) for window in self.windows[: index + 1]]
@@ -49,6 +44,16 @@ class Reading:
             for own, first, after in zip(described, firsts, firsts[1:], strict=False):
                 own.start, own.end = self.tokens.spans[first, 0], self.tokens.spans[after - 1, 1]
         return described
+
+    def fragment_places(self) -> tuple[list[int], list[int]]:
+        """For each fragment: the text or node that it is part of, and where in that it starts."""
+        parts = self.nodes.node_of_fragment.tolist() if self.nodes else list(range(len(self.fragments)))
+        lengths_so_far = dict.fromkeys(parts, 0)
+        offsets = []
+        for part, fragment in zip(parts, self.fragments, strict=True):
+            offsets.append(lengths_so_far[part])
+            lengths_so_far[part] += len(fragment) + 1
+        return parts, offsets
 
     @property
     def is_content(self) -> Flags:

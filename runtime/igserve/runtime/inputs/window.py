@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -13,6 +13,13 @@ NO_NODE = -1
 ID_NAMES = ("input_ids", "token_type_ids", "xpath_tags_seq", "xpath_subs_seq")  # as in transformers
 
 
+class Readout(NamedTuple):
+    """How a model that labels tokens gives one row of logits: as the mean of these tokens' logits for these outputs."""
+
+    positions: Ints  # (tokens,)
+    outputs: Ints  # (tokens, the row's logits)
+
+
 @dataclass(frozen=True)
 class Window:
     ids: Ints  # this and the next three: (length,)
@@ -21,6 +28,7 @@ class Window:
     nodes: Ints  # NO_NODE for special tokens, and outside pages
     xpaths: XPathTable | None  # shared by a page's windows
     zeroed: bool = False  # its embeddings are all zero, whatever the ids
+    readout: Readout | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from igserve.runtime.arrays import Floats
 from igserve.runtime.backends.backend import Backend
 from igserve.runtime.inputs.window import Window
+from igserve.runtime.lanes.readouts import read_out
 from igserve.runtime.scheduling.scheduler import Lane, Rows
 
 
@@ -22,4 +23,4 @@ class ForwardLane(Lane[Window, Floats]):
         logits = self._backend.logits(windows)
         seconds_per_token = (time.perf_counter() - started) / sum(map(len, windows))
         self.best_seconds_per_token = min(self.best_seconds_per_token, seconds_per_token)
-        return logits
+        return list(map(read_out, logits, windows))

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from igserve.runtime.attribution.path import Points, Sample
 from igserve.runtime.lanes.path_ends import pack_ends
+from igserve.runtime.lanes.readouts import pack_readouts, read_out_packed
 from igserve.runtime.models.model import Block, Model, Pass
 from igserve.runtime.models.precision import Arithmetic, Dtypes
 from igserve.runtime.scheduling.scheduler import Lane, Rows
@@ -36,12 +37,15 @@ class GradientLane(Lane[Points, Sample]):
     def plan(self, batch: Sequence[Rows[Points]]) -> Pass:
         paths = [rows.item.path for rows in batch]
         blocks = [Block(rows.count, len(rows.item.path.window)) for rows in batch]
-        sources, ends, xpaths = pack_ends([path.window for path in paths], [path.baseline for path in paths], blocks)
+        windows = [path.window for path in paths]
+        sources, ends, xpaths = pack_ends(windows, [path.baseline for path in paths], blocks)
         rows, lengths = np.array(blocks).T
         alphas = np.concatenate([each.item.alphas[each.start : each.stop] for each in batch], dtype=np.float32)
         targets = np.array([path.target for path in paths], np.float32).repeat(rows, axis=0)
         per_token = sources, alphas.repeat(lengths.repeat(rows))
-        return Pass(_differentiate, self._dtypes, blocks, per_token, (targets, ends, xpaths))
+        return Pass(
+            _differentiate, self._dtypes, blocks, per_token, (targets, ends, xpaths, *pack_readouts(windows, blocks))
+        )
 
 
 def _differentiate(
@@ -53,6 +57,7 @@ def _differentiate(
     targets: Tensor,
     ends: Tensor,
     xpaths: Tensor,
+    *readouts: Tensor,
 ) -> tuple[Tensor, Tensor]:
     """F for each row, (rows,), and each token's slopes, (dtypes, channels, tokens)."""
     embedded = model.embed(ends, xpaths)
@@ -62,7 +67,8 @@ def _differentiate(
     for forward, sharing in groupby(all_dtypes, lambda dtypes: dtypes.forward):
         backwards = [dtypes.backward for dtypes in sharing]
         arithmetic = Arithmetic(forward, all_dtypes[-1].backward)
-        values.append((model.logits(points, batch, arithmetic) * targets).sum(1))
+        logits = read_out_packed(model.logits(points, batch, arithmetic), len(targets), readouts)
+        values.append((logits * targets).sum(1))
         for backward in backwards:
             arithmetic.backward, scale = backward, _FLOAT16_GRADIENT_SCALE if backward == torch.float16 else 1.0
             (gradients,) = torch.autograd.grad(values[-1].sum() * scale, points, retain_graph=backward != backwards[-1])

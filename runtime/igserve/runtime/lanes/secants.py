@@ -12,6 +12,7 @@ from igserve.runtime.arrays import Floats
 from igserve.runtime.attribution.secant import REFUSED, Intervals, Secant
 from igserve.runtime.inputs.window import Window, pack
 from igserve.runtime.lanes.path_ends import pack_ends
+from igserve.runtime.lanes.readouts import pack_readouts, read_out_packed
 from igserve.runtime.models.model import Block, Model, Pass
 from igserve.runtime.models.precision import Arithmetic
 from igserve.runtime.models.secants.runs import EndRun, Recording, StartRun, operators_without_secant
@@ -62,14 +63,16 @@ class SecantLane(Lane[Intervals, Secant]):
     def compute(self, batch: Sequence[Rows[Intervals]]) -> list[Secant]:
         items = [rows.item for rows in batch]
         blocks = [Block(rows.count, len(rows.item.window)) for rows in batch]
-        sources, ends, xpaths = pack_ends([item.window for item in items], [item.baseline for item in items], blocks)
+        windows = [item.window for item in items]
+        sources, ends, xpaths = pack_ends(windows, [item.baseline for item in items], blocks)
         alphas = np.concatenate([each.item.alphas[each.start : each.stop] for each in batch], dtype=np.float32)
         lengths = np.repeat([length for _, length in blocks], [rows for rows, _ in blocks])
 
         key = None if alphas[:, 0].any() else self._kept.key_of([item.baseline for item in items])
         choosers = [rows.item.choose_target for rows in batch for _ in range(rows.count)]
         setting = _Setting(self._backward, choosers, self._kept, key)
-        work = Pass(_secants, setting, blocks, (sources, alphas.repeat(lengths, 0)), (ends, xpaths), is_static=False)
+        tables = ends, xpaths, *pack_readouts(windows, blocks)
+        work = Pass(_secants, setting, blocks, (sources, alphas.repeat(lengths, 0)), tables, is_static=False)
         *per_row, scores = self._model.run(work)
         pieces = [piece.copy() for piece in np.split(scores, lengths.cumsum()[:-1], axis=1)]
         return list(map(Secant, *per_row, pieces))
@@ -94,7 +97,14 @@ class SecantLane(Lane[Intervals, Secant]):
 
 
 def _secants(
-    model: Model, setting: _Setting, batch: Any, sources: Tensor, alphas: Tensor, ends: Tensor, xpaths: Tensor
+    model: Model,
+    setting: _Setting,
+    batch: Any,
+    sources: Tensor,
+    alphas: Tensor,
+    ends: Tensor,
+    xpaths: Tensor,
+    *readouts: Tensor,
 ) -> Sequence[Tensor]:
     """Each row's logits at both ends and its target, (rows, labels); and each token's scores, (channels, tokens)."""
     embedded = model.embed(ends, xpaths)[sources]  # (tokens, x b and m, width)
@@ -105,7 +115,7 @@ def _secants(
         setting.kept.keep(setting.key, start)
     with EndRun(start.recording, setting.backward):
         logits = model.logits(at_end.requires_grad_(), batch, arithmetic)
-    start_logits = start.logits
+    start_logits, logits = (read_out_packed(each, len(setting.choosers), readouts) for each in (start.logits, logits))
     del start  # the graph lets go of each part of the recording as it is used
     chosen = [choose(row) for choose, row in zip(setting.choosers, logits.detach().cpu().numpy(), strict=True)]
     targets = torch.from_numpy(np.array(chosen)).to(logits)

@@ -42,6 +42,7 @@ class Model(Protocol):
     """A `batch` is the model's own record of where the rows lie, which `run` hands to the pass's function."""
 
     device: torch.device
+    labels_tokens: bool
 
     def run(self, work: Pass) -> list[Floats]: ...
 
@@ -49,7 +50,7 @@ class Model(Protocol):
         """`pack`'s arrays to the embedding layer's output, (tokens, ..., width)."""
 
     def logits(self, embeddings: Tensor, batch: Any, arithmetic: Arithmetic) -> Tensor:
-        """(rows, labels), with a gradient if the embeddings ask for one."""
+        """(rows, labels), or (tokens, labels) if it labels those; with a gradient if the embeddings ask for one."""
 
     def hidden_states(self, embeddings: Tensor, batch: Any, arithmetic: Arithmetic, depth: int) -> Tensor:
         """(tokens, hidden), after so many layers."""

@@ -1,7 +1,7 @@
 """What every call works with, and what the service asks of every call."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Coroutine, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypeVar
 
@@ -16,6 +16,7 @@ from igserve.runtime.inputs.reading import Reading
 from igserve.runtime.scheduling.scheduler import Caller, Rows
 from igserve.runtime.scheduling.stopwatch import Stopwatch
 from igserve.runtime.status import status_of
+from igserve.runtime.tasks.task import Task
 from igserve.v1 import explainer_pb2 as pb
 
 if TYPE_CHECKING:  # a parsing process imports this, and needs no Torch
@@ -24,6 +25,7 @@ if TYPE_CHECKING:  # a parsing process imports this, and needs no Torch
 Result = TypeVar("Result")
 
 _INPUTS_IN_FLIGHT = 256  # of one call: enough to fill passes, and few enough to let other calls in
+_ROWS_CONCLUDED_INLINE = 2
 
 
 class Rpc(Protocol):
@@ -66,8 +68,11 @@ class Context:
         self.model.forecast.learn(item, reading)
         return reading
 
-    async def logits(self, reading: Reading) -> list[Floats]:
-        return await self.caller.run(self.model.forward_lane(), [Rows(row, 1, len(row)) for row in reading.rows])
+    async def predict(self, task: Task, reading: Reading, conclude: Callable[[list[Floats]], Result]) -> Result:
+        """`conclude` takes the logits of the task's rows; in a thread, if they are many."""
+        rows = [Rows(row, 1, len(row)) for row in task.rows(reading)]
+        logits = await self.caller.run(self.model.forward_lane(), rows)
+        return await asyncio.to_thread(conclude, logits) if len(rows) > _ROWS_CONCLUDED_INLINE else conclude(logits)
 
     def item_error(self, error: Exception) -> pb.ItemError:
         if isinstance(error, TransientError):  # no fault of the input's, so the whole call is to be tried again

@@ -41,10 +41,10 @@ class Explain:
         self._options = ExplainOptions(context.model, request, len(self._inputs))
 
     def device_seconds(self) -> float:
-        model, hypotheses = self._context.model, self._options.task.hypotheses
-        tokens = partial(model.forecast.tokens, self._inputs, self._request.read)
-        choosing = model.forward_lane().seconds_per_token * tokens(hypotheses) if hypotheses else 0
-        return choosing + self._options.usual_seconds(tokens(hypotheses[: 2 if self._request.against else 1]))
+        model, options, task = self._context.model, self._options, self._options.task
+        work = model.forecast, self._inputs, self._request.read
+        choosing = model.forward_lane().seconds_per_token * task.tokens_to_predict(*work) if task.predicts_first else 0
+        return choosing + options.usual_seconds(task.tokens_to_explain(*work, options.target))
 
     async def messages(self) -> AsyncGenerator[Message]:
         yield await self._explain(self._request.input)
@@ -59,9 +59,9 @@ class Explain:
         context, options, task = self._context, self._options, self._options.task
         options.check_input(item)
         reading = await context.read(item, self._request.read, task.hypotheses)
-        logits = await context.logits(reading) if task.hypotheses else []
-        kind = _SecantExplanation if options.is_secant else _Explanation
-        return kind(context, options, task.question(reading, options.target, context.model.origin, logits))
+        ask = partial(task.question, reading, options.target, context.model.origin)
+        question = await context.predict(task, reading, ask) if task.predicts_first else ask([])
+        return (_SecantExplanation if options.is_secant else _Explanation)(context, options, question)
 
 
 class ExplainStream(Explain):
@@ -98,6 +98,7 @@ class _Explanation:
             baseline=options.baseline,
             rule=options.rule,
             tolerance=options.tolerance,
+            span=question.span,
         )
         self._work_done = 0.0  # in gradient rows, like the next
         self._work_expected = len(question.windows) * (options.predicted_ends * _FORWARD_COST + options.fewest_steps)

@@ -30,7 +30,8 @@ class ExplainOptions:
     def __init__(self, model: ServedModel, request: pb.ExplainRequest, input_count: int) -> None:
         self._model = model
         model.forward_lane()  # refuses a model without a head
-        self.task = task_for(model.manifest, request.task, input_count)
+        span = request.span if request.HasField("span") else None
+        self.task = task_for(model.manifest, request.task, input_count, span)
         self.target = Target(self.task.labels, request.target, request.against)
         replies.check_levels(model, request.levels)
         for name, enum in ("baseline", pb.Baseline), ("rule", pb.Rule), ("precision", pb.Precision), ("hold", pb.Hold):

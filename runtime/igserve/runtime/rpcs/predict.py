@@ -1,6 +1,7 @@
 """Predict."""
 
 from collections.abc import AsyncGenerator
+from functools import partial
 
 from igserve.runtime import limits
 from igserve.runtime.rpcs.context import Context, in_groups, together
@@ -18,7 +19,7 @@ class Predict:
 
     def device_seconds(self) -> float:
         request, forecast = self._request, self._context.model.forecast
-        return self._lane.seconds_per_token * forecast.tokens(request.inputs, request.read, self._task.hypotheses)
+        return self._lane.seconds_per_token * self._task.tokens_to_predict(forecast, request.inputs, request.read)
 
     async def messages(self) -> AsyncGenerator[pb.PredictResponse]:
         reply, inputs = pb.PredictResponse(), self._request.inputs
@@ -30,7 +31,7 @@ class Predict:
         context = self._context
         try:
             reading = await context.read(item, self._request.read, self._task.hypotheses)
-            logits = await context.logits(reading)
-            return pb.PredictResult(prediction=self._task.describe(reading, logits, context.model.origin))
+            describe = partial(self._task.describe, reading, origin=context.model.origin)
+            return pb.PredictResult(prediction=await context.predict(self._task, reading, describe))
         except Exception as error:
             return pb.PredictResult(error=context.item_error(error))

@@ -59,7 +59,7 @@ class Units:
         return self._describe_spans(self._words)
 
     def _describe_spans(self, spans: list[Word]) -> Iterator[pb.Word]:
-        part_of_fragment, fragment_offsets = self._fragment_places
+        part_of_fragment, fragment_offsets = self._reading.fragment_places()
 
         def word(index: int) -> pb.Word:
             own = spans[index]
@@ -159,15 +159,3 @@ class Units:
     @cached_property
     def _sentences(self) -> list[Word]:
         return find_sentences(self._words, self._fragment_of_token, self._reading.fragments)
-
-    @property
-    def _fragment_places(self) -> tuple[list[int], list[int]]:
-        """For each fragment: the text or node that it is part of, and where in that it starts."""
-        fragments, nodes = self._reading.fragments, self._reading.nodes
-        parts = nodes.node_of_fragment.tolist() if nodes else list(range(len(fragments)))
-        lengths_so_far = dict.fromkeys(parts, 0)
-        offsets = []
-        for part, fragment in zip(parts, fragments, strict=True):
-            offsets.append(lengths_so_far[part])
-            lengths_so_far[part] += len(fragment) + 1
-        return parts, offsets

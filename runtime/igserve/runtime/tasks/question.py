@@ -17,3 +17,4 @@ class Question(NamedTuple):
     target: Target  # among the model's own outputs
     conclude: Callable[[list[Floats]], tuple[pb.Prediction, str]]  # the windows' logits to these, and the target's name
     to_reading: Callable[[Floats], Floats] = lambda scores: scores  # from the windows' positions to the reading's
+    span: int | None = None  # that is explained, among the prediction's

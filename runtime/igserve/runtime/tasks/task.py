@@ -9,6 +9,8 @@ from igserve.runtime.attribution.target import Target
 from igserve.runtime.bundle.manifest import Manifest
 from igserve.runtime.errors import InvalidInputError, UnsupportedError
 from igserve.runtime.inputs.reading import Reading
+from igserve.runtime.inputs.window import Window
+from igserve.runtime.scheduling.forecast import TokenForecast
 from igserve.runtime.tasks.question import Question
 from igserve.v1 import explainer_pb2 as pb
 
@@ -24,9 +26,10 @@ def mean_logits(shares: Floats, window_logits: list[Floats]) -> Floats:
 
 
 class Task:
-    """The bundle's own."""
+    """That of a model which gives one row of logits for each window."""
 
     hypotheses: Sequence[str] = ()  # to read each text with
+    predicts_first = False  # its question depends on its prediction
 
     def __init__(self, manifest: Manifest, options: pb.TaskOptions) -> None:
         self.labels, self._kind, self._activation = (
@@ -40,8 +43,20 @@ class Task:
         if not 0 <= self._threshold <= 1:
             raise InvalidInputError(f"threshold is a probability from 0 to 1, and is {self._threshold}")
 
+    def tokens_to_predict(self, forecast: TokenForecast, inputs: Sequence[pb.Input], read: pb.ReadOptions) -> float:
+        return forecast.tokens(inputs, read, self.hypotheses)
+
+    def tokens_to_explain(
+        self, forecast: TokenForecast, inputs: Sequence[pb.Input], read: pb.ReadOptions, target: Target
+    ) -> float:
+        return forecast.tokens(inputs, read, self.hypotheses[: 2 if target.against else 1])
+
+    def rows(self, reading: Reading) -> list[Window]:
+        """What a prediction runs."""
+        return reading.with_hypotheses or reading.windows
+
     def describe(self, reading: Reading, window_logits: list[Floats], origin: pb.Origin) -> pb.Prediction:
-        """It takes the logits of the reading's `rows`."""
+        """It takes the logits of the `rows`."""
         prediction = self.prediction(mean_logits(reading.window_shares, window_logits))
         for window, logits in zip(windows := reading.describe_windows(), window_logits, strict=True):
             own = self.prediction(logits) if len(windows) > 1 else prediction
@@ -51,7 +66,7 @@ class Task:
         return prediction
 
     def question(self, reading: Reading, target: Target, origin: pb.Origin, window_logits: list[Floats]) -> Question:
-        """The logits are given only to a task with hypotheses, which must know its prediction beforehand."""
+        """The logits are given only to a task that `predicts_first`."""
 
         def conclude(logits: list[Floats]) -> tuple[pb.Prediction, str]:
             prediction = self.describe(reading, logits, origin)

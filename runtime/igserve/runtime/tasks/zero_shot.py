@@ -24,6 +24,8 @@ class ZeroShot(Task):
     """Candidates compete, unless there is only one or a threshold is given. Then each is set against its own
     contradiction."""
 
+    predicts_first = True
+
     def __init__(self, manifest: Manifest, options: pb.TaskOptions, input_count: int) -> None:
         candidates, template = tuple(options.candidates), options.template or _DEFAULT_TEMPLATE
         _check(candidates, template, input_count)

@@ -42,8 +42,8 @@ class _Padded(NamedTuple):
 
 class TransformersModel:
     def __init__(self, shape: Architecture, config_json: bytes, weights: Weights, device: torch.device) -> None:
-        self.device, self._layers = device, shape.layers
-        classifier = _load(config_json, weights).to(device).eval().requires_grad_(False)
+        self.device, self.labels_tokens, self._layers = device, shape.labels_tokens, shape.layers
+        classifier = _load(config_json, weights, shape.labels_tokens).to(device).eval().requires_grad_(False)
         for layer in classifier.base_model.modules():
             if type(layer) is nn.Linear:
                 layer.forward = _Product(FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[assignment]
@@ -62,8 +62,10 @@ class TransformersModel:
         return (vectors * is_kept[:, None]).view(*tokens.shape[1:-1], len(tokens), -1).movedim(-2, 0)
 
     def logits(self, embeddings: Tensor, batch: list[_Padded], arithmetic: Arithmetic) -> Tensor:
-        logits = torch.cat([self._encode(embeddings, each, arithmetic)[1].logits for each in batch])
-        return logits[np.argsort([row for each in batch for row in each.rows]).tolist()]
+        logits = [self._encode(embeddings, each, arithmetic)[1].logits for each in batch]
+        if self.labels_tokens:
+            return _packed(batch, logits)
+        return torch.cat(logits)[np.argsort([row for each in batch for row in each.rows]).tolist()]
 
     def hidden_states(self, embeddings: Tensor, batch: list[_Padded], arithmetic: Arithmetic, depth: int) -> Tensor:
         def states(padded: _Padded) -> Any:
@@ -143,12 +145,13 @@ class _Product:
         return self._layer(rows, arithmetic)
 
 
-def _load(config_json: bytes, weights: Weights) -> Any:
+def _load(config_json: bytes, weights: Weights, labels_tokens: bool) -> Any:
     settings = json.loads(config_json)
     if settings["model_type"] not in hf.CONFIG_MAPPING:
         raise BundleError(f"transformers {hf.__version__} lacks the family {settings['model_type']}: upgrade it")
     config = hf.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
-    kind: Any = hf.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING[type(config)]
+    kinds = hf.MODEL_FOR_TOKEN_CLASSIFICATION_MAPPING if labels_tokens else hf.MODEL_FOR_SEQUENCE_CLASSIFICATION_MAPPING
+    kind: Any = kinds[type(config)]
     classifier, report = kind.from_pretrained(
         None, config=config, state_dict=dict(weights), dtype=torch.float32, output_loading_info=True
     )

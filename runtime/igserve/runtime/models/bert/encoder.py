@@ -90,7 +90,7 @@ class Stack(nn.ModuleList):
         return hidden
 
 
-class Head(nn.Module):
+class _SequenceHead(nn.Module):
     """First tokens (rows, hidden) to logits (rows, labels), always in float32."""
 
     def __init__(self, shape: Architecture, weights: Weights) -> None:
@@ -102,3 +102,9 @@ class Head(nn.Module):
     def forward(self, first_tokens: Tensor) -> Tensor:
         logits: Tensor = self.out(self.activation(self.dense(first_tokens)))
         return logits
+
+
+def head_of(shape: Architecture, weights: Weights) -> nn.Module | None:
+    if shape.labels_tokens:
+        return Linear(affine(weights, "head.out"))
+    return _SequenceHead(shape, weights) if shape.head_activation else None

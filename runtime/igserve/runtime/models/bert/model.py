@@ -7,7 +7,7 @@ from torch import Tensor
 from igserve.runtime.arrays import Floats
 from igserve.runtime.bundle.manifest import Architecture
 from igserve.runtime.models.bert.embedder import Embedder
-from igserve.runtime.models.bert.encoder import Batch, Head, Layer, Stack
+from igserve.runtime.models.bert.encoder import Batch, Layer, Stack, head_of
 from igserve.runtime.models.bert.packed import PackedBatch
 from igserve.runtime.models.frozen import FrozenProducts
 from igserve.runtime.models.model import Block, Pass
@@ -23,10 +23,11 @@ class BertModel:
     def __init__(self, shape: Architecture, weights: Weights, cuda_graphs: bool = False) -> None:
         products = FrozenProducts()
         self.embedder = Embedder(shape, weights)
-        self._stack = Stack(shape, weights, products, first_token_only=True)
-        self._head = Head(shape, weights) if shape.head_activation else None
-        whole_last_layer = Layer(shape, weights, shape.layers - 1, products, first_token_only=False)
-        self.layers = [*list(self._stack)[:-1], whole_last_layer]
+        self.labels_tokens, self._head = shape.labels_tokens, head_of(shape, weights)
+        self._stack = Stack(shape, weights, products, first_token_only=not shape.labels_tokens)
+        self.layers = list(self._stack)
+        if not shape.labels_tokens:
+            self.layers[-1] = Layer(shape, weights, shape.layers - 1, products, first_token_only=False)
         self.device = self.embedder.words.device
         self._graphs = GraphLauncher(self.device) if cuda_graphs else None
 
