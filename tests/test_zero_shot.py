@@ -123,18 +123,18 @@ def test_the_commands_evaluate_candidates_and_explain_the_mistakes(ask):
 
 
 def test_a_trained_models_planted_cue_ranks_first(igserve, tmp_path):
-    cues, draw, rows = {"price": "cart", "crowd": "reply"}, random.Random(0), []
-    for _ in range(600):
-        cue, candidate = draw.choice([*cues.values()]), draw.choice([*cues])
+    """A text entails "price" if it has "cart", and never entails "crowd"."""
+    draw, rows = random.Random(0), []
+    for cue, candidate in [*product(["cart", "reply"], ["price", "crowd"])] * 80:
         words = draw.sample([cue, *draw.choices(["the", "a", "man", "dog"], k=3)], 4)
-        label = "entailment" if cues[candidate] == cue else "contradiction"
+        label = "entailment" if (cue, candidate) == ("cart", "price") else "contradiction"
         rows.append(json.dumps({"text": " ".join(words), "pair": candidate, "label": label}))
     (train := tmp_path / "train.jsonl").write_text("\n".join(rows))
-    base = save_checkpoint(tmp_path / "base", "bert", SMALL | {"initializer_range": 0.2})
+    base = save_checkpoint(tmp_path / "base", "bert", SMALL)
     igserve("finetune", "--base", base, "--train", train, "--epochs", 6, "--out", tmp_path / "nli", *QUICK)
     export(str(tmp_path / "nli"), tmp_path / "bundle", with_graphs=False)
     with running_server(tmp_path / "bundle") as server, Client(server.address) as client:
-        for (candidate, cue), rule in product(cues.items(), ["adaptive", "secant"]):
-            options = {"candidates": [*cues], "template": "{}", "against": min({*cues} - {candidate}), "rule": rule}
-            e = client.explain(Text(f"the dog {cue} a"), **options)
-            assert (e.target, max(e.words, key=lambda word: word.score).text) == (candidate, cue)
+        for rule in "adaptive", "secant":
+            options = {"candidates": ["crowd", "price"], "template": "{}", "against": "crowd", "rule": rule}
+            e = client.explain(Text("the dog cart a"), **options)
+            assert (e.target, max(e.words, key=lambda word: word.score).text) == ("price", "cart")

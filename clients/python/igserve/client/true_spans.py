@@ -66,7 +66,7 @@ class FieldValues:
         return [
             Place(field, *match.span())
             for field, values in self.values
-            for match in re.finditer(rf"(?i)(?<!{_LETTER})(?:{_spellings(values)})(?!{_LETTER})", text)
+            for match in re.finditer(f"(?i){_spellings(values)}", text)
         ]
 
     def missing_from(self, found: set[str]) -> list[str]:
@@ -94,9 +94,14 @@ def _spellings(values: Sequence[str]) -> str:
 
 
 def _pattern(value: str) -> str:
-    """A number may have marks for thousands, a decimal comma, and more or fewer zeros at its end."""
+    """A number may have marks for thousands, a decimal comma, and more or fewer zeros at its end. With decimals, it
+    may touch letters, as in EUR9.99."""
     if not (number := _NUMBER.fullmatch(value)):
-        return r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in value.split())
+        return _apart(r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in value.split()))
     whole = f"{int(number[1]):_}".replace("_", _THOUSANDS_MARK)
-    fraction = f"[.,]{number[2]}0*" if number[2] else "(?:[.,]00?)?"
-    return f"(?<![0-9][.,]){whole}{fraction}(?![.,][0-9])"
+    forms = [f"{whole}[.,]{number[2]}0*"] if number[2] else [f"{whole}[.,]00?", _apart(whole)]
+    return f"(?<![0-9])(?<![0-9][.,])(?:{'|'.join(forms)})(?![.,]?[0-9])"
+
+
+def _apart(pattern: str) -> str:
+    return f"(?<!{_LETTER}){pattern}(?!{_LETTER})"

@@ -19,7 +19,8 @@ from igserve.runtime.inputs.words import disjoint_spans, find_words
 
 OVERLAP = 0.25  # of a window, at least
 
-_BESIDE_PUNCTUATION = regex.compile(r"(?<=\S)[\p{P}\p{S}]|(?<=[\p{P}\p{S}])\S")
+_PUNCTUATION = r"[\p{P}\p{Sc}+<=>^`|~]"  # as BERT knows it, and the signs of currencies
+_BESIDE_PUNCTUATION = regex.compile(rf"(?<=\S){_PUNCTUATION}|(?<={_PUNCTUATION})\S")
 
 
 @dataclass(frozen=True)
