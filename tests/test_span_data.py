@@ -9,9 +9,17 @@ import pytest
 
 from benchmarks.server import running_server
 from benchmarks.synthetic import save_checkpoint
+from igserve.cli.items import RowItems
 from igserve.cli.main import main
+from igserve.cli.rows import Format
 from igserve.client import Client, Page, Text
 from igserve.client.true_spans import FieldValues
+from igserve.export.description import Policy
+from igserve.export.finetuning.base import Base
+from igserve.export.finetuning.corpus import Corpus
+from igserve.export.finetuning.datasets import TrainingRows
+from igserve.export.finetuning.objectives import TokenLabels
+from igserve.v1 import explainer_pb2 as pb
 from tests.examples import json_lines
 from tests.test_tasks import QUICK, SMALL
 
@@ -97,7 +105,29 @@ def save_as_conll(rows):
     return ("train.txt",)
 
 
-@pytest.mark.parametrize("save", [save_as_numbers, save_as_table, save_as_conll])
+def save_with_an_index_and_nested_tags(rows):
+    blocks = ("".join(f"{n}\t{a}\t{b}\tO\n" for n, (a, b) in enumerate(zip(*row, strict=True), 1)) for row in rows)
+    Path("train.tsv").write_text("".join(f"#\tsource\t[2009]\n# text = a B-12\n{block}\n" for block in blocks))
+    return ("train.tsv",)
+
+
+def save_under_a_header_in_another_scheme(rows):
+    tags = {"O": "o", "B-PER": "B_PER", "I-PER": "M-PER"}
+    blocks = ("".join(f"{token}\t{tags[tag]}\tO\n" for token, tag in zip(*row, strict=True)) for row in rows)
+    Path("train.tsv").write_text("tokens\tnames\tplaces\n" + "\n".join(blocks))
+    return "train.tsv", "--columns", "label=names"
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        save_as_numbers,
+        save_as_table,
+        save_as_conll,
+        save_with_an_index_and_nested_tags,
+        save_under_a_header_in_another_scheme,
+    ],
+)
 def test_each_form_of_tags_gives_the_figures_of_their_counts(ask, save):
     """The model finds "man dog" after "reply": rightly, with the wrong end, and where there is none. It misses two."""
     found, missed = ["reply", "man", "dog", "a"], ["cart", "man", "dog", "a"]
@@ -109,6 +139,52 @@ def test_each_form_of_tags_gives_the_figures_of_their_counts(ask, save):
     }
     explained = json_lines(ask("explain", "--file", summary["misclassified"], "--model", "names", "--json")[1])
     assert [(each["span"], each["target"]) for each in explained] == [(0, "PER")] * 2
+    flags = "--model", "names", "--tags", ",".join(TAGS), "--json"
+    again = json.loads(ask("evaluate", summary["misclassified"], *flags)[1])
+    assert again["by_label"]["PER"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "cells"),
+    [
+        ("File\tO\nmenu\tO\n#\tO\n", {"text": "File menu #"}),
+        ("Report S-100\ntext,label\nA dog,pet\n", {"text": "A dog"}),
+        ("text\tlabel\nAda\tO\nBob\tB\n", {"text": "Ada"}),
+        ("tokens,tags\n[ 1 ] Ada [ 2 ],O O O B O O O\n", {"text": "[ 1 ] Ada [ 2 ]"}),
+        ('{"text": "Ada!", "tokens": ["Ada", "!"], "ner_tags": ["B", "O"], "label": "x"}', {"text": "Ada!"}),
+        ("a O\nNew York B-LOC\nb O\n", {}),
+    ],
+)
+def test_tagged_tokens_and_tables_are_told_apart(content, cells):
+    Path("rows.txt").write_text(content)
+    assert next(iter(RowItems(Path("rows.txt"), Format(None, {}, None)))).cells == cells
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ({"text": "Ada", "tokens": ["Ada"], "labels": [1]}, "may mark spans"),
+        ({"text": "Ada", "label": [[0, 3, "PER"]]}, "may mark spans"),
+        ({"text": "Ada", "tokens": ["Ada"], "ner_tags": ["B-PER"]}, "--columns tokens=NAME"),
+        ({"tokens": ["Ada"], "ner_tags": ["O", "O"]}, "it has 1 tokens and 2 tags"),
+    ],
+)
+def test_spans_do_not_train_as_another_task(root, igserve, row, cause):
+    status, _, complaints = igserve(
+        "finetune", "--base", root / "bert", "--train", write_rows("r.jsonl", [row]), "--out", "o"
+    )
+    assert (status, cause in complaints) == (2, True)
+
+
+def test_the_longer_of_two_values_is_tagged_and_windows_without_a_word_are_not_drawn(root):
+    corpus = Corpus(Base(str(root / "markuplm"), Policy(max_length=WINDOW), 0, labels_tokens=True).reader)
+    values = FieldValues((("brand", ("man",)), ("name", ("man dog",))))
+    corpus.add(pb.Input(page=pb.Page(html=f"<p>man dog {'zq' * 200}</p>")), values)
+    (example,) = corpus.examples
+    assert example.label.tags == ("B-name", "I-name", "O")
+    targets = TokenLabels([example.label]).targets(example, ["O", "B-name", "I-name"])
+    rows = TrainingRows([example], [targets], 4, 1, 0).rows
+    assert (len(targets) > 4, [max(row.target) for row in rows]) == (True, [2])
 
 
 @pytest.mark.parametrize(
@@ -158,6 +234,8 @@ def test_spans_on_a_terminal_and_in_reports(ask):
         ("15.99", "15,99 € or $15.99, not 115.99 or 15.991", ["15,99", "15.99"]),
         ("2433", "2,433.00 or 2 433, not 2433.5 or A2433", ["2,433.00", "2 433"]),
         ("19.50", "19.5 and EUR19,50", ["19.5", "19,50"]),
+        ("2.5", "2,500 or 2.50", ["2.50"]),
+        ("Vi", "Việt", []),
         ("01245", "1245 01245", ["01245"]),
         ("Jack Daniel's", "JACK  DANIEL’S", ["JACK  DANIEL’S"]),
         ("C++", "C++ 用C++的", ["C++", "C++"]),
@@ -165,3 +243,10 @@ def test_spans_on_a_terminal_and_in_reports(ask):
 )
 def test_values_as_pages_spell_them(value, text, found):
     assert [text[start:end] for _, start, end in FieldValues((("field", (value,)),)).places_in(text)] == found
+
+
+@pytest.mark.parametrize(
+    ("text", "is_right"), [("EUR9.99", True), ("9,99zł", True), ("$ 9.99", True), ("was 9.99", False), ("19.99", False)]
+)
+def test_a_currency_may_touch_a_predicted_value(text, is_right):
+    assert FieldValues((("price", ("9.99",)),)).has("price", text) == is_right

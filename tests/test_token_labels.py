@@ -76,12 +76,13 @@ def test_a_graph_gives_the_same_spans_for_padded_rows(root, client):
 
 @pytest.mark.parametrize("family", ["bert", "xlm-roberta", "roberta"])
 def test_every_tokenizer_gives_punctuation_a_tag_of_its_own(bundles, family):
-    bundle, text = Bundle.open(bundles[family]), "the  (dogs), man's $9.50"
+    bundle, text = Bundle.open(bundles[family]), "the  (dogs), man's $9.50 “a"
     reading = Reader(bundle.read(TOKENIZER).decode(), bundle.manifest.inputs).read(
         pb.Input(text=text), pb.ReadOptions()
     )
-    words = [text[start:end] for start, end in TagLayout.of(reading, "word").bounds]
-    assert "|".join(words) == "the|(|dogs|)|,|man|'|s|$|9|.|50"
+    layout = TagLayout.of(reading, "word")
+    assert "|".join(text[start:end] for start, end in layout.bounds) == "the|(|dogs|)|,|man|'|s|$|9|.|50|“|a"
+    assert reading.tokens.spans[layout.first_tokens[-2] - 1, 1] <= text.index("“")  # it is read at its first byte
 
 
 def test_a_page_model_tags_each_node_by_its_first_token(root, client):
@@ -164,6 +165,7 @@ def test_a_head_cannot_be_exported_as_another(root, igserve, tmp_path):
     [
         ("B-A I-A B-A O I-A I-B", [("A", 0, 2), ("A", 2, 3), ("A", 4, 5), ("B", 5, 6)]),
         ("S-A I-A E-A I-A U-A", [("A", 0, 1), ("A", 1, 3), ("A", 3, 4), ("A", 4, 5)]),
+        ("B_A M-A E-A b-A i-A B I", [("A", 0, 3), ("A", 3, 5), ("span", 5, 7)]),
         ("x-ray x-ray O I-O", [("x-ray", 0, 2), ("O", 3, 4)]),
     ],
 )

@@ -1,16 +1,19 @@
 """Tags such as B-PER, and the spans that they mark. The server reads a model's so, and the commands a file's."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 OUTSIDE = "O"
 
-_OPENS, _CLOSES = frozenset("BSU"), frozenset("ELSU")  # of the schemes BIO, BIOES and BILOU
+_OPENS, _CLOSES = frozenset("BSU"), frozenset("ELSU")  # of the schemes BIO, BIOES, BMES and BILOU
+_PREFIXED = re.compile("([BIMELSUbi])[-_](.+)")
 
 
 def split_tag(tag: str) -> tuple[str, str]:
     """Its prefix and its kind. A bare name is a kind that goes on from its neighbour, as in transformers."""
-    prefix, _, kind = tag.partition("-")
-    return (prefix, kind) if kind and prefix in {"I", *_OPENS, *_CLOSES} else ("I", tag)
+    if prefixed := _PREFIXED.fullmatch(tag):
+        return prefixed[1].upper(), prefixed[2]
+    return (tag, "span") if tag in ("B", "I") else ("I", tag)
 
 
 def kinds_of(tags: Iterable[str]) -> list[str]:

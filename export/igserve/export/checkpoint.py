@@ -23,7 +23,7 @@ _NOT_FOR_CLASSIFYING = re.compile(
     r"""cls\.(predictions|seq_relationship)\. | lm_head\. | vocab_(transform|layer_norm|projector)\.  # pre-training
     | (nrp|ptc)_cls\.  # MarkupLM's pre-training
     | (lm|mask)_predictions\. | deberta\.embeddings\.(position_embeddings|word_embeddings\._weight)  # DeBERTa's
-    | (\w+\.)?pooler\.dense\.  # which some families' classifiers pass by
+    | (\w+\.)?pooler\.dense\. | albert\.pooler\.  # which some families' classifiers pass by
     | (\w+\.)?embeddings\.(position|token_type)_ids  # constants, which older transformers saved""",
     re.VERBOSE,
 )

@@ -96,7 +96,7 @@ def _roles(names: Sequence[str], chosen: Chosen) -> list[str | None]:
         if text in plain and pair in plain:
             role_of |= {text: "text", pair: "pair"} | ({} if set(_NAMES["label"]) & set(plain) else {label: "label"})
     has_input = _INPUT_ROLES.intersection([*map(role_of.get, plain), *(role for role in chosen if chosen[role])])
-    if chosen.get("tokens") or ("tokens" in plain and ("ner_tags" in plain or not has_input)):  # else it may be a count
+    if chosen.get("tokens") or ("tokens" in plain and not has_input):  # beside a text, it may be a count
         role_of = {name: role for name, role in role_of.items() if role not in ("text", "pair")} | {"tokens": "tokens"}
         if tags := next((name for name in _TAGS if name in plain), None):
             role_of = {name: role for name, role in role_of.items() if role != "label"} | {tags: "label"}

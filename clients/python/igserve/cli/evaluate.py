@@ -24,6 +24,7 @@ from igserve.client.calls import PredictOptions
 from igserve.client.evaluation import DELETED_SHARES, Drops, deletion_drops
 from igserve.client.files import replacing
 from igserve.client.metrics import Mistake
+from igserve.client.true_spans import TrueSpans
 
 Result = TypeVar("Result")
 
@@ -121,8 +122,9 @@ class _Evaluation:
             with replacing(path) as file:
                 for place, item in self._answered():
                     if mistake := self._mistakes.get(place):
-                        row = {"id": item.id, **item.cells, "label": self._meanings[str(item.label)]}
-                        print(json.dumps(row | mistake._asdict(), default=vars), file=file)
+                        meaning = self._meanings[str(item.label)]
+                        label = item.label if isinstance(meaning, TrueSpans) else meaning
+                        print(json.dumps({"id": item.id, **item.cells, "label": label, **mistake._asdict()}), file=file)
         except OSError as error:
             complain(f"cannot write {path}: {error.strerror}; --misclassified names another place")
             return None

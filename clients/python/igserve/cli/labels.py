@@ -42,24 +42,31 @@ class LabelledData:
         self._counts = Counter[str | None]()
         self._first_ids: dict[str, list[str]] = defaultdict(list)
         self.kinds: set[str] = set()  # "pages" or "texts"
+        first_problem = None
         for item in self._items:
+            first_problem = first_problem or (item.problem and f"{item.id}: {item.problem}")
             self._counts[item.label] += 1
             self.kinds.add("pages" if item.is_page else "texts")
             if item.label is not None and self._counts[item.label] <= _ROWS_NAMED:
                 self._first_ids[item.label].append(str(item.id))
         if all(key(label) in _NO_LABEL for label in self._first_ids):
             cause = f"{path} has no labelled inputs: "
-            if isinstance(self._items, items.RowItems):
-                raise columns.refusal(cause + "name their column with --columns label=NAME", self._items.names)
-            raise CommandError(cause + "pages and texts need a folder for each label")
+            if not isinstance(rows := self._items, items.RowItems):
+                raise CommandError(cause + "pages and texts need a folder for each label")
+            if first_problem and "label" in rows.places:
+                raise CommandError(cause + first_problem)
+            tagged = ", or that of tagged tokens with --columns tokens=NAME" * self._has_column("tokens")
+            raise columns.refusal(f"{cause}name their column with --columns label=NAME{tagged}", rows.names)
 
     def likely_task(self) -> str:
-        if isinstance(rows := self._items, items.RowItems) and (
-            "tokens" in rows.places or key(rows.names[rows.places.get("label", 0)]) == columns.FIELDS
-        ):
-            return "token_labels"
         labels = [tidy(label) for label in self._first_ids if label not in ("", "-")]
+        has_fields = self._has_column(columns.FIELDS) and any(label.startswith("{") for label in labels)
+        if has_fields or (isinstance(self._items, items.RowItems) and "tokens" in self._items.places):
+            return "token_labels"
         if all(label_cells.is_list(label) or label == "-1" for label in labels):
+            if self._has_column("tokens") or any(map(span_cells.may_mark_spans, labels)):
+                advice = "name the column of tagged tokens with --columns tokens=NAME, or else pass --task multi_label"
+                raise CommandError(f"{self.path} has lists that may mark spans; offsets are not read, so {advice}")
             return "multi_label"
         scores = [None if "," in label else label_cells.as_score(label) for label in labels]  # "1,2" may be a list
         return "score" if None not in scores and any(score and score % 1 for score in scores) else "single_label"
@@ -131,6 +138,9 @@ class LabelledData:
         """Of what `labelled` gives, and of the rest."""
         count = sum(count for label, count in self._counts.items() if label is None or label in meanings)
         return count, self._counts.total() - count
+
+    def _has_column(self, name: str) -> bool:
+        return isinstance(self._items, items.RowItems) and name in map(key, self._items.names)
 
     def _models_names(self, cells: Mapping[str, str], labels: Sequence[str]) -> dict[str, str]:
         """`cells` has one that holds each name. Names are the model's, or numbers that count its outputs from 0."""

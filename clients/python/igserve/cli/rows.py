@@ -45,8 +45,13 @@ def open_rows(file: TextFile, given: Format) -> Rows:
     is_json = ".jsonl" in path.name.lower() or start.startswith("{")
     if not is_json:
         file.allow_code_pages(given.charset)
-    kind = _JsonRows if is_json else _ConllRows if conll.starts(file, given.columns) else _TableRows
-    rows: Rows = kind(file, given)
+    rows: Rows
+    if is_json:
+        rows = _JsonRows(file, given)
+    elif layout := conll.layout_of(file, given.columns):
+        rows = _ConllRows(file, given, layout)
+    else:
+        rows = _TableRows(file, given)
     if not any(rows):
         raise CommandError(f"{path} has no rows")
     return rows
@@ -69,13 +74,21 @@ class _TableRows:
 
 
 class _ConllRows:
-    def __init__(self, file: TextFile, given: Format) -> None:
-        self._file, self.names, self.places = file, ["first", "last"], {"tokens": 0, "label": 1}
+    def __init__(self, file: TextFile, given: Format, layout: conll.Layout) -> None:
+        self._file, self._layout, self.names = file, layout, layout.names
+        chosen = {"tokens": self.names[layout.tokens], "label": self.names[layout.tags], **given.columns}
+        places = _assign(file.path, self.names, chosen)
+        self.places = {role: at for role, at in places.items() if role in ("tokens", "label")}
 
     def __iter__(self) -> Iterator[Row]:
-        for line, tokens, tags in conll.sentences(self._file):
-            cells = {"tokens": json.dumps(tokens, ensure_ascii=False), "label": json.dumps(tags, ensure_ascii=False)}
-            yield _decoded_row(line, cells, self._file.encoding)
+        width = len(self.names)
+        for first, lines in conll.sentences(self._file, self._layout):
+            if odd := [number for number, cells in enumerate(lines, first) if len(cells) != width]:
+                yield Row(first, {}, f"line {odd[0]} does not have the {width} columns of the others")
+            else:
+                lists = {role: [cells[at] for cells in lines] for role, at in self.places.items()}
+                cells = {role: json.dumps(own, ensure_ascii=False) for role, own in lists.items()}
+                yield _decoded_row(first, cells, self._file.encoding)
 
 
 class _Object(dict[str, Any]):

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,9 @@ from typing import Any
 from igserve.cli.errors import CommandError
 from igserve.cli.label_cells import WHOLE_NUMBER, as_list, tidy
 from igserve.client.true_spans import FieldValues, TaggedSpans, TrueSpans
+from igserve.tags import OUTSIDE
+
+_BETWEEN_BRACKET_TOKENS = re.compile(r"""\[ [^'"].* ]""")
 
 
 def text_and_label(tokens_cell: str, tags_cell: str | None) -> tuple[str, str | None]:
@@ -34,16 +38,23 @@ def true_spans(label: str, tag_names: Sequence[str]) -> TrueSpans:
             return FieldValues(tuple((field, own) for field, own in values.items() if own))
         case [*pairs] if all(isinstance(pair, list) and len(pair) == 2 for pair in pairs):
             return TaggedSpans.of([str(token) for token, _ in pairs], [_named(t, tag_names) for _, t in pairs])
-    raise CommandError('it has neither tokens with tags, nor fields as in {"price": "9.99"}')
+    advice = "if it has a column of tokens beside its text, pass --columns tokens=NAME"
+    raise CommandError(f'it has neither tokens with tags, nor fields as in {{"price": "9.99"}}; {advice}')
+
+
+def may_mark_spans(label: str) -> bool:
+    """Whether a list is one of offsets, or of tags."""
+    return bool(re.match(r"\[\s*[\[{(]", label)) or any(name.startswith("B-") for name in as_list(label))
 
 
 def _listed(cell: str) -> list[str]:
-    return as_list(cell) if cell.startswith("[") and cell.endswith("]") else cell.split()
+    is_list = cell.startswith("[") and cell.endswith("]") and not _BETWEEN_BRACKET_TOKENS.fullmatch(cell)
+    return as_list(cell) if is_list else cell.split()
 
 
 def _named(tag: str, names: Sequence[str]) -> str:
     if not WHOLE_NUMBER.fullmatch(tag):
-        return tag
+        return OUTSIDE if tag == OUTSIDE.lower() else tag
     if not 0 <= int(tag) < len(names):
         raise CommandError(f"its tag {tag} has no name: list the data's own in order, as in --tags O,B-PER,I-PER")
     return names[int(tag)]

@@ -11,7 +11,8 @@ from igserve.tags import runs_of
 
 _NUMBER = re.compile(r"(0|[1-9][0-9]{0,20})(?:\.([0-9]*?)0*)?")
 _THOUSANDS_MARK = "[.,'’ \u00a0\u202f]?"
-_LETTER = r"[^\W\u0e00-\U0010ffff]"  # or digit, short of the scripts that have no spaces
+_UNSPACED_SCRIPTS = r"\u0e00-\u19ff\u2e80-\U0010ffff"
+_LETTER_OR_DIGIT, _LETTER = rf"[^\W{_UNSPACED_SCRIPTS}]", rf"[^\W\d{_UNSPACED_SCRIPTS}]"
 
 
 class Place(NamedTuple):
@@ -77,9 +78,9 @@ class FieldValues:
         return _verdict({index: self.has(field, spans[index].text) for field, index in likeliest.items()})
 
     def has(self, field: str, text: str) -> bool:
-        """Signs around the value, such as that of a currency, do not count."""
+        """Signs around the value, and the letters of a currency that touch it, do not count."""
         values = dict(self.values).get(field)
-        return bool(values and re.fullmatch(rf"(?i)\W*(?:{_spellings(values)})\W*", text))
+        return bool(values and re.fullmatch(rf"(?i)\W*{_LETTER}*(?:{_spellings(values)}){_LETTER}*\W*", text))
 
 
 TrueSpans = TaggedSpans | FieldValues
@@ -99,9 +100,10 @@ def _pattern(value: str) -> str:
     if not (number := _NUMBER.fullmatch(value)):
         return _apart(r"\s+".join(re.sub("['’]", "['’]", re.escape(word)) for word in value.split()))
     whole = f"{int(number[1]):_}".replace("_", _THOUSANDS_MARK)
-    forms = [f"{whole}[.,]{number[2]}0*"] if number[2] else [f"{whole}[.,]00?", _apart(whole)]
+    not_thousands = "(?![0-9]{3}(?![0-9]))" * (len(value.partition(".")[2]) != 3)  # 2,500 is not 2.5
+    forms = [f"{whole}[.,]{not_thousands}{number[2]}0*"] if number[2] else [f"{whole}[.,]00?", _apart(whole)]
     return f"(?<![0-9])(?<![0-9][.,])(?:{'|'.join(forms)})(?![.,]?[0-9])"
 
 
 def _apart(pattern: str) -> str:
-    return f"(?<!{_LETTER}){pattern}(?!{_LETTER})"
+    return f"(?<!{_LETTER_OR_DIGIT}){pattern}(?!{_LETTER_OR_DIGIT})"

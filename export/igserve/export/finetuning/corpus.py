@@ -56,9 +56,10 @@ class Corpus:
 
 def _tagged(tagging: Tagging, digest: bytes) -> Example:
     layout = tagging.layout
-    has_span = [{*tagging.tags[layout.units_in(index)]} - {OUTSIDE} for index in range(len(layout.windows))]
-    chances = np.array([_CHANCE_WITH_A_SPAN if each else 1.0 for each in has_span])
-    return Example(tagging, layout.windows, chances / chances.sum(), digest)
+    tags = [{*tagging.tags[layout.units_in(index)]} for index in range(len(layout.windows))]
+    # A window within one long word has no tag to learn, and a batch of them would have no loss.
+    chances = np.array([_CHANCE_WITH_A_SPAN if own - {OUTSIDE} else len(own) for own in tags], float)
+    return Example(tagging, layout.windows, chances / max(1, chances.sum()), digest)
 
 
 def digest_of(examples: Sequence[Example]) -> str:

@@ -51,8 +51,9 @@ class TrainingRows(Rows):
         random, size, count = np.random.default_rng([self._seed, epoch]), self._batch_size, self._windows_per_input
         rows = []
         for (_, windows, shares, _), targets in self._examples:
-            drawn = random.choice(len(windows), count, replace=False, p=shares) if len(windows) > count else None
-            rows += [Row(windows[index], targets[index]) for index in (range(len(windows)) if drawn is None else drawn)]
+            if len(drawn := np.flatnonzero(shares)) > count:
+                drawn = random.choice(len(windows), count, replace=False, p=shares)
+            rows += [Row(windows[index], targets[index]) for index in drawn]
         order = random.permutation(len(rows))
         lengths = np.array([len(rows[index].window) for index in order])
         order = order[np.lexsort((lengths, np.arange(len(rows)) // (size * _BATCHES_SORTED_TOGETHER)))]

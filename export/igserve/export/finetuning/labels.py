@@ -24,7 +24,7 @@ class Tagging:
 
     @classmethod
     def of(cls, reading: Reading, spans: Spans) -> Self:
-        """A span takes the words that it touches, unless an earlier one has taken any."""
+        """A span takes the words that it touches, unless a longer one has taken any."""
         layout = TagLayout.of(reading, "word")
         tags, firsts = (
             [OUTSIDE] * len(layout.bounds),
@@ -32,7 +32,7 @@ class Tagging:
         )
         for text, first, after in zip(reading.fragments, firsts, firsts[1:], strict=False):
             starts, ends = layout.bounds[first:after].T
-            for label, start, end in spans.places_in(text):
+            for label, start, end in sorted(spans.places_in(text), key=lambda span: (span[1] - span[2], span)):
                 words = slice(first + ends.searchsorted(start, "right"), first + starts.searchsorted(end))
                 if {*tags[words]} == {OUTSIDE}:
                     tags[words] = [f"B-{label}", *[f"I-{label}"] * (words.stop - words.start - 1)]

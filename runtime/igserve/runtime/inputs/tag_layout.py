@@ -90,6 +90,9 @@ def overlapping_windows(reading: Reading) -> tuple[list[Window], Ints]:
 
 def _split_at_punctuation(tokens: Tokens, fragments: Sequence[str], spans: list[list[int]]) -> Tokens:
     """To SentencePiece, "Paris," is one word, and the comma is no part of the place."""
-    places = zip(tokens.fragments.tolist(), spans, strict=True)
-    is_cut = [bool(_BESIDE_PUNCTUATION.match(fragments[fragment], start)) for fragment, (start, _) in places]
+    places = [(fragment, start) for fragment, (start, _) in zip(tokens.fragments.tolist(), spans, strict=True)]
+    is_cut = [
+        place != before and bool(_BESIDE_PUNCTUATION.match(fragments[place[0]], place[1]))  # bytes may share a place
+        for before, place in zip([None, *places], places, strict=False)
+    ]
     return replace(tokens, starts_word=tokens.starts_word | np.array(is_cut))
