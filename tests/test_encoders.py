@@ -1,5 +1,6 @@
-"""Encoders outside the BERT family, through a server, against transformers and Captum. No source file names them."""
+"""Encoders outside the BERT family, through a server, against transformers and Captum. No source file has their layers."""
 
+import copy
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +18,7 @@ from igserve.client import Client, IgserveError, Pair, Text
 from igserve.export.exporter import export
 from igserve.runtime.attribution.path import IntegrationPath, Points
 from igserve.runtime.bundle.files import Bundle
+from igserve.runtime.models.auto.position_tables import narrow_position_tables
 from igserve.runtime.scheduling.row_cost import RowCost
 from igserve.runtime.scheduling.scheduler import Rows
 from igserve.runtime.served import ServedModel
@@ -226,3 +228,18 @@ def test_a_model_whose_embeddings_depend_on_the_length_is_never_padded(tmp_path)
     settings = {"token_dropout": True, "mask_token_id": 4, "position_embedding_type": "rotary"}
     exported = export(str(save_checkpoint(tmp_path / "c", "esm", SMALL, **settings)), tmp_path / "esm")
     assert (exported.manifest.architecture.ignores_padding, "padding changes" in exported.notes[0]) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"share_att_key": False}, {"position_buckets": -1, "max_relative_positions": 10}]
+)
+@torch.no_grad()
+def test_deberta_is_the_same_on_the_part_of_its_position_table_that_an_input_uses(settings):
+    whole = hf.DebertaV2Model(
+        hf.DebertaV2Config(**SMALL | RELATIVE | settings | {"initializer_range": 0.3, "vocab_size": 50})
+    ).eval()
+    narrow_position_tables(narrowed := copy.deepcopy(whole))
+    for length in 24, *range(1, 13), 5:
+        ids = torch.randint(50, (2, length))
+        torch.testing.assert_close(narrowed(ids)[0], whole(ids)[0], atol=1e-4, rtol=0)
+    assert narrowed.encoder.layer[0].attention.self.pos_ebd_size == 5

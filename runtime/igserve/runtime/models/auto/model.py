@@ -1,9 +1,9 @@
 """A transformers classifier as a `Model`. Its linear layers, where most of the time goes, become frozen products."""
 
 import json
-import math
 from collections.abc import Collection, Iterator, Sequence
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,17 +16,16 @@ from igserve.runtime.arrays import Floats
 from igserve.runtime.bundle.manifest import Architecture
 from igserve.runtime.errors import BundleError
 from igserve.runtime.models.auto.cut import CutClassifier
+from igserve.runtime.models.auto.position_tables import narrow_position_tables
 from igserve.runtime.models.frozen import FrozenLinear
 from igserve.runtime.models.model import Pass
-from igserve.runtime.models.precision import Arithmetic, Format
+from igserve.runtime.models.precision import Arithmetic
 from igserve.runtime.models.weights import Affine, Weights
 
 _MOST_PADDING_ON_A_CPU = 64  # tokens in a batch; reading the weights for another batch costs about as much
 _MOST_PADDING_ON_A_GPU = 8192
-_LARGEST_TABLE = 1024
 
-# The arithmetic, and the tokens in the batch. transformers' layers have no argument to carry them.
-_PASS = ContextVar[tuple[Arithmetic, float]]("pass")
+_ARITHMETIC = ContextVar[Arithmetic]("arithmetic")  # of a pass; transformers' layers have no argument to carry it
 
 
 class _Padded(NamedTuple):
@@ -46,7 +45,8 @@ class TransformersModel:
         classifier = _load(config_json, weights, shape.labels_tokens).to(device).eval().requires_grad_(False)
         for layer in classifier.base_model.modules():
             if type(layer) is nn.Linear:
-                layer.forward = _Product(FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[assignment]
+                layer.forward = partial(_product, FrozenLinear([Affine(layer.weight, layer.bias)]))  # type: ignore[method-assign]
+        narrow_position_tables(classifier)
         self._cut = CutClassifier(classifier)
         most_padding = _MOST_PADDING_ON_A_CPU if device.type == "cpu" else _MOST_PADDING_ON_A_GPU
         self._most_padding = most_padding if shape.ignores_padding else 0
@@ -89,11 +89,11 @@ class TransformersModel:
                 yield from ((row, layer, weights[layer][place, :, : lengths[row], : lengths[row]]) for layer in layers)
 
     def _encode(self, embeddings: Tensor, padded: _Padded, arithmetic: Arithmetic, **options: bool) -> Any:
-        before = _PASS.set((arithmetic, padded.mask.numel()))
+        before = _ARITHMETIC.set(arithmetic)
         try:
             return self._cut.encode(padded.gather(embeddings), padded.mask.long(), **options)
         finally:
-            _PASS.reset(before)
+            _ARITHMETIC.reset(before)
 
     def _pad(self, lengths: Sequence[int]) -> list[_Padded]:
         groups: list[list[int]] = []
@@ -117,32 +117,10 @@ def _packed(batch: list[_Padded], outputs: list[Tensor]) -> Tensor:
     return torch.cat(tokens)[places.argsort()]
 
 
-class _Product:
-    """Some families project a table of relative positions in every pass, which costs a short input as much as its own
-    tokens do. An input with more rows than the batch has tokens is taken for a table, and its product is kept, until
-    one differs."""
-
-    def __init__(self, layer: FrozenLinear) -> None:
-        self._layer = layer
-        self._tables: dict[Format, tuple[Tensor, Tensor]] = {}
-        self._has_one_table = True
-
-    @wrap_torch_function(lambda self, inputs: (inputs,))  # one operator, to the secant rule's runs
-    def __call__(self, inputs: Tensor) -> Any:
-        arithmetic, tokens = _PASS.get((Arithmetic(), math.inf))
-        rows = inputs.reshape(-1, inputs.shape[-1])
-        may_be_table = tokens < len(rows) <= _LARGEST_TABLE and rows.is_cpu and not rows.requires_grad
-        outputs = (self._of_table if may_be_table and self._has_one_table else self._layer)(rows, arithmetic)
-        return outputs.float().view(*inputs.shape[:-1], -1)  # reshaped out here, so that it can be changed in place
-
-    def _of_table(self, rows: Tensor, arithmetic: Arithmetic) -> Any:
-        if arithmetic.forward not in self._tables:
-            self._tables[arithmetic.forward] = rows.clone(), self._layer(rows, arithmetic)
-        table, product = self._tables[arithmetic.forward]
-        if torch.equal(table, rows):
-            return product.clone()
-        self._tables, self._has_one_table = {}, False
-        return self._layer(rows, arithmetic)
+@wrap_torch_function(lambda layer, inputs: (inputs,))  # one operator, to the secant rule's runs
+def _product(layer: FrozenLinear, inputs: Tensor) -> Any:
+    outputs = layer(inputs.reshape(-1, inputs.shape[-1]), _ARITHMETIC.get(Arithmetic()))
+    return outputs.float().view(*inputs.shape[:-1], -1)  # reshaped out here, so that it can be changed in place
 
 
 def _load(config_json: bytes, weights: Weights, labels_tokens: bool) -> Any:
