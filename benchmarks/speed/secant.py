@@ -12,6 +12,8 @@ from igserve.client import Client, Input, calls
 SECANT, EXACT = {"rule": "secant"}, {"rule": "secant", "precision": "float32"}
 _SEED = 17
 _WINDOWS = 6
+_AUTOCAST = "bfloat16" in PRECISIONS
+_BEST_CAPTUM = f"Captum, {STEPS} steps{', bfloat16 autocast' * _AUTOCAST}"
 
 
 def compare(bench: Workbench, effort: Effort) -> None:
@@ -22,16 +24,15 @@ def compare(bench: Workbench, effort: Effort) -> None:
 def _windows(bench: Workbench, effort: Effort) -> None:
     pages = bench.pages("test", 3 * _WINDOWS, _SEED)
     with contest_on(bench, "markuplm-pages", pages[:1]) as contest:
-        client, steps, autocast = contest.client, effort.window_steps, "bfloat16" in PRECISIONS
+        client, steps = contest.client, effort.window_steps
         pages = [page for page in pages if client.inspect(page).coverage.windows_total > 1][:_WINDOWS]
         assert contest.lengths == [512]
-        captum = f"Captum, {STEPS} steps{', bfloat16 autocast' * autocast}"
         _print_deltas(client, pages, max_windows=1)
         _race(
             "A full window",
             effort,
             {
-                captum: (contest.best_captum((1, 2, 4), steps, effort.rounds, autocast), steps / STEPS),
+                _BEST_CAPTUM: (contest.best_captum((1, 2, 4), steps, effort.rounds, _AUTOCAST), steps / STEPS),
                 "Predict": _one_by_one(client.predict, pages, max_windows=1),
                 "Secant rule": _one_by_one(client.explain, pages, max_windows=1, **SECANT),
                 "Secant rule, float32": _one_by_one(client.explain, pages, max_windows=1, **EXACT),
@@ -49,9 +50,9 @@ def _windows(bench: Workbench, effort: Effort) -> None:
 
 
 def _pairs(bench: Workbench, effort: Effort) -> None:
-    """Both rules get the same pairs, and the secant rule gets them several times over."""
+    """All get the same pairs, and the secant rule gets them several times over."""
     pairs = bench.pairs("test", effort.pairs // 6, _SEED)
-    with contest_on(bench, "bert-nli", pairs[:1]) as contest:
+    with contest_on(bench, "bert-nli", pairs) as contest:
 
         def callers(repeats: int, **options: object) -> tuple[Callable[[], object], float]:
             prepared, count = [calls.explain(pair, options) for pair in pairs], repeats * len(pairs)
@@ -59,6 +60,7 @@ def _pairs(bench: Workbench, effort: Effort) -> None:
 
         _print_deltas(contest.client, pairs)
         contenders = {
+            _BEST_CAPTUM: (contest.best_captum((10, 25, 50), STEPS, effort.rounds, _AUTOCAST), len(pairs)),
             f"Adaptive rule, {CALLERS} callers": callers(1),
             f"Secant rule, {CALLERS} callers": callers(4, **SECANT),
             "The same in float32": callers(4, **EXACT),
