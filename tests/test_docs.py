@@ -17,7 +17,15 @@ def test_the_headline_sets_the_defaults_against_captum_at_its_best_on_pairs_and_
     rows = "igserve's defaults", "Captum, float32", "Captum, bfloat16"
     ours, *theirs = (numbers_in_row("docs/performance.md", start)[::2] for start in rows)
     expected = [min(peers) / own for own, *peers in zip(ours, *theirs, strict=True)]
-    assert numbers_in_row("README.md", "Speed against Captum") == pytest.approx(expected, rel=0.02)
+    assert numbers_in_row("README.md", "IG, the default") == pytest.approx(expected, rel=0.02)
+
+
+def test_the_secant_rules_headline_is_that_of_one_caller():
+    ours, theirs = (
+        numbers_in_row("docs/performance.md", row)[::2] for row in ("The secant rule, one caller", "Captum under")
+    )
+    expected = [peer / own for own, peer in zip(ours, theirs, strict=True)]
+    assert numbers_in_row("README.md", "The secant rule") == pytest.approx(expected, rel=0.02)
 
 
 @pytest.mark.parametrize("page", ["README.md", *(f"docs/{file.name}" for file in sorted(ROOT.glob("docs/*.md")))])
