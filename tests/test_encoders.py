@@ -1,4 +1,4 @@
-"""Encoders outside the BERT family, through a server, against transformers and Captum. No source file has their layers."""
+"""Encoders outside the BERT family, through a server, against transformers and Captum."""
 
 import copy
 import gc
