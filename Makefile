@@ -29,7 +29,7 @@ endif
 
 test: $(READY)
 	$(MAKE) --jobs=2 lint .venv/.browser clients/node/node_modules
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # Installs the last commit outside the checkout, in three ways. It takes a few minutes.
 test-install: $(READY)

@@ -121,7 +121,7 @@ def test_the_page_policy_comes_from_flags_then_config(igserve, checkpoints, bund
         ({"is_decoder": True}, "it is a decoder"),
         ({"position_embedding_type": "relative_key"}, "relative_key"),
         ({"num_hidden_layers": 4}, "lacks 16 weights"),
-        ({"igserve": {"nodes": "some"}}, "bad input policy"),
+        ({"igserve": {"nodes": "some"}}, "Invalid enum value 'some'"),
     ],
 )
 def test_unsupported_checkpoints(refused, checkpoints, tmp_path, changes, cause):
@@ -180,7 +180,7 @@ def test_graphs_that_cannot_be_fused_or_traced_are_named_and_do_not_block(igserv
     monkeypatch.setattr(torch.jit, "trace_module", lambda *_, **__: {}["an operator"])
     status, output, _ = igserve("export", checkpoints["bert"], "--out", out)
     assert (status, "fused 0 of 3 layers" in output, "TorchScript graphs are left out" in output) == (0, True, True)
-    assert Bundle.open(out).manifest.parity.keys() == {"onnx", "torch", "gradients"}
+    assert Bundle.open(out).manifest.parity.keys() == {"onnx", "torch", "gradients", "secants"}
 
 
 def test_a_bundle_without_graphs_is_the_size_of_its_checkpoint(igserve, checkpoints, out):

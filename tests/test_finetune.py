@@ -173,10 +173,8 @@ def test_batches_are_of_like_length_and_every_window_gets_its_turn(bases):
     corpus = Corpus(base.reader)
     for count in [*range(1, 14)] * 8 + [100]:
         corpus.add(pb.Input(page=pb.Page(html=f"<p>{words(draw, count)}")), "shop")
-    rows, seen = (
-        TrainingRows(corpus.examples, [0] * len(corpus.examples), windows_per_input=2, batch_size=4, seed=0),
-        set(),
-    )
+    targets = [[0] * len(example.windows) for example in corpus.examples]
+    rows, seen = TrainingRows(corpus.examples, targets, windows_per_input=2, batch_size=4, seed=0), set()
     for epoch in range(40):
         rows.draw(epoch)
         lengths = np.array([len(row.window) for row in rows.rows[:104]]).reshape(-1, 4)
