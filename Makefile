@@ -27,6 +27,7 @@ loadtest: $(DEFAULT_BUNDLE)/manifest.json
 	$(BIN)/igserve loadtest --server 127.0.0.1:$(LOAD_PORT) --wait 120 $(ARGS)
 endif
 
+# With two workers on two cores, a second thread in each would only spin against the other worker.
 test: $(READY)
 	$(MAKE) --jobs=2 lint .venv/.browser clients/node/node_modules
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
