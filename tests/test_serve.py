@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from benchmarks.server import running_server
 from igserve.client import Client, IgserveError
 from igserve.runtime.backends import onnx
-from igserve.runtime.bundle.files import FILES, MANIFEST, SENTENCE_HEAD, TORCHSCRIPT, WEIGHTS, Bundle, seal
+from igserve.runtime.bundle.files import FILES, MANIFEST, SENTENCE_WEIGHTS, TORCHSCRIPT, WEIGHTS, Bundle, seal
 from igserve.runtime.errors import UnsupportedError
 from tests import examples
 from tests.examples import PAIR
@@ -31,7 +31,7 @@ def refused(igserve):
     return check
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name != SENTENCE_HEAD])
+@pytest.mark.parametrize("name", [name for name in FILES if name != SENTENCE_WEIGHTS])
 def test_one_changed_byte_is_noticed(refused, bundle, name):
     data = bytearray((bundle / name).read_bytes())
     data[len(data) // 2] ^= 1

@@ -152,6 +152,7 @@ def test_each_form_of_tags_gives_the_figures_of_their_counts(ask, save):
         ("text\tlabel\nAda\tO\nBob\tB\n", {"text": "Ada"}),
         ("tokens,tags\n[ 1 ] Ada [ 2 ],O O O B O O O\n", {"text": "[ 1 ] Ada [ 2 ]"}),
         ('{"text": "Ada!", "tokens": ["Ada", "!"], "ner_tags": ["B", "O"], "label": "x"}', {"text": "Ada!"}),
+        ("tokens,tags\nAda left,B-PER O\nit rained,O O\n", {"text": "Ada left"}),
         ("a O\nNew York B-LOC\nb O\n", {}),
     ],
 )

@@ -29,7 +29,7 @@ def layout_of(file: TextFile, chosen: columns.Chosen) -> Layout | None:
     width = mode(len(cells) for _, cells in sample)
     rows = [cells for _, cells in sample if len(cells) == width]
     tagged = [at for at in range(1, width) if 2 * sum(_is_tag(cells[at]) for cells in rows) > len(sample) - 1]
-    if not tagged or len(rows) < min(2, len(sample)):
+    if not tagged or len(sample[0][1]) != width or len(rows) < min(2, len(sample)):
         return None
     if has_header := not any(_is_tag(rows[0][at]) for at in tagged):
         names = rows.pop(0)
